@@ -1,0 +1,61 @@
+"""An interferometer with any uv coverage."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import field_validator
+
+from sparsight.instruments.limits import MAX_SAMPLES, Shape
+from sparsight.settings import Settings
+
+# Files hold coordinates in float32, where π rounds up.
+BAND_EDGE = np.pi * (1 + 1e-6)
+
+
+class Interferometer(Settings):
+    """Samples `y_k = (HW)^-1/2 Σ x[r, c] exp(−i (u_k (c − W//2) + v_k (r − H//2)))` of a real image.
+
+    `uv` is (M, 2), in radians per pixel, within ±π. `shape` is the image's (H, W).
+    """
+
+    kind: Literal["interferometer"] = "interferometer"
+    uv: np.ndarray
+    shape: Shape = (256, 256)
+
+    def __init__(self, uv: ArrayLike | None = None, shape: tuple[int, int] = (256, 256), **fields: Any) -> None:
+        super().__init__(**({} if uv is None else {"uv": uv}), shape=shape, **fields)
+
+    @field_validator("uv", mode="before")
+    @classmethod
+    def _check_uv(cls, given: ArrayLike) -> np.ndarray:
+        uv = np.asarray(given)
+        if uv.dtype.kind not in "fiu" or uv.ndim != 2 or uv.shape[1] != 2 or not len(uv):
+            raise ValueError(f"uv holds {uv.dtype} of shape {uv.shape}: give real numbers, one (u, v) row per sample")
+        if len(uv) > MAX_SAMPLES:
+            raise ValueError(f"uv has {len(uv):,} samples and the limit is {MAX_SAMPLES:,}: average the data first")
+        uv = np.array(uv, dtype=np.float64, order="C")
+        if not np.isfinite(uv).all():
+            row = np.flatnonzero(~np.isfinite(uv).all(axis=1))[0]
+            raise ValueError(f"uv row {row} is not finite: remove that sample")
+        if (reach := np.abs(uv).max()) > BAND_EDGE:
+            raise ValueError(
+                f"uv reaches {reach:.4g} radians per pixel, past the band edge at π: "
+                f"use a pixel size at most {np.pi / reach:.4g} times the present one, and scale uv by the same factor"
+            )
+        uv.flags.writeable = False
+        return uv
+
+    @property
+    def count(self) -> int:
+        """The number of samples in a frame, M."""
+        return len(self.uv)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Interferometer) and self.shape == other.shape and np.array_equal(self.uv, other.uv)
+
+    def __hash__(self) -> int:
+        return hash((self.shape, self.count))
+
+    def __repr_args__(self) -> Any:
+        return [("count", self.count), ("shape", self.shape)]

@@ -1,0 +1,25 @@
+"""What a reconstruction returns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """Images (..., H, W) and how well they fit their data.
+
+    `sigma`, `chi2` and `converged` hold one entry per frame: plain numbers for a single frame, else arrays with the
+    values' leading axes. `sigma` is the noise that was given (its root mean square, if uneven) or estimated; `chi2` is
+    the mean of |residual / sigma|² over unflagged samples. Both are NaN where the method neither was given a sigma
+    nor estimates one. `seconds` is the time of the whole call.
+    """
+
+    image: np.ndarray
+    std: np.ndarray | None
+    sigma: float | np.ndarray
+    chi2: float | np.ndarray
+    converged: bool | np.ndarray
+    warnings: tuple[str, ...]
+    seconds: float
+    method: str

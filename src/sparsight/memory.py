@@ -1,0 +1,22 @@
+"""Refusal of jobs that cannot fit in memory, before they start."""
+
+from pathlib import Path
+
+import psutil
+
+from sparsight.errors import InputError
+
+# Inside a container the machine's own figure overstates what a process may take.
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def available_bytes() -> int:
+    available = int(psutil.virtual_memory().available)
+    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else ""
+    return min(available, int(limit)) if limit.isdigit() else available
+
+
+def require_memory(needed: float, job: str, remedy: str) -> None:
+    """Raise `InputError` if `job` needs more bytes than are free. Jobs under 64 MB are not worth the look-up."""
+    if needed > 2**26 and needed > (available := available_bytes()):
+        raise InputError(f"{job} needs {needed / 1e9:,.1f} GB of memory and {available / 1e9:,.1f} GB is free: {remedy}")

@@ -1,0 +1,1 @@
+"""The table of methods, `Reconstructor`, model files and the shipped weights."""

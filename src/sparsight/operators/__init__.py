@@ -1,0 +1,1 @@
+"""Measurement operators as torch modules, and simulation through them."""

@@ -1,0 +1,1 @@
+"""Image metrics and plots. Nothing here imports torch."""

@@ -1,0 +1,38 @@
+"""The base of every settings model: frozen, strict about keys, and with errors fit for users."""
+
+from difflib import get_close_matches
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from sparsight.errors import InputError
+
+
+def suggest(name: str, known: list[str]) -> str:
+    """The remedy for an unknown name: the nearest known one, and the whole list."""
+    nearest = get_close_matches(name, known, n=1)
+    hint = f"did you mean {nearest[0]!r}? " if nearest else ""
+    return f"{hint}choose from {', '.join(known)}" if known else "there are none to choose from"
+
+
+class Settings(BaseModel):
+    """One model serves keywords, TOML files, command-line flags and file headers."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True)
+
+    def __init__(self, /, **fields: Any) -> None:
+        try:
+            super().__init__(**fields)
+        except ValidationError as error:
+            raise InputError("; ".join(self._explain(fault) for fault in error.errors())) from None
+
+    @classmethod
+    def _explain(cls, fault: Any) -> str:
+        key = ".".join(str(part) for part in fault["loc"])
+        if fault["type"] == "extra_forbidden":
+            return f"unknown setting {key!r}: {suggest(key, [name for name in cls.model_fields if name != 'kind'])}"
+        if fault["type"] == "value_error":
+            return str(fault["ctx"]["error"])
+        if fault["type"] == "missing":
+            return f"setting {key!r} is missing: add it"
+        return f"setting {key} = {fault['input']!r}: {fault['msg'][0].lower()}{fault['msg'][1:]}"

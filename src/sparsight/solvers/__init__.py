@@ -1,0 +1,1 @@
+"""Inverses that need no training."""
