@@ -19,4 +19,6 @@ def available_bytes() -> int:
 def require_memory(needed: float, job: str, remedy: str) -> None:
     """Raise `InputError` if `job` needs more bytes than are free. Jobs under 64 MB are not worth the look-up."""
     if needed > 2**26 and needed > (available := available_bytes()):
-        raise InputError(f"{job} needs {needed / 1e9:,.1f} GB of memory and {available / 1e9:,.1f} GB is free: {remedy}")
+        raise InputError(
+            f"{job} needs {needed / 1e9:,.1f} GB of memory and {available / 1e9:,.1f} GB is free: {remedy}"
+        )

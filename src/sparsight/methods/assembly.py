@@ -1,0 +1,42 @@
+"""A method's settings, operator and torch module, put together for one instrument."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import nn
+
+from sparsight.errors import InputError
+from sparsight.instruments import Instrument, differences
+from sparsight.instruments.transform import TransformSettings
+from sparsight.methods.models import Model
+from sparsight.methods.table import find_method
+from sparsight.operators.base import Operator
+from sparsight.operators.build import build_operator
+
+
+def assemble(
+    instrument: Instrument, name: str, given: Mapping[str, Any], stored: Model | None, transfer: bool = False
+) -> tuple[TransformSettings, Operator, nn.Module]:
+    """`given` settings override those of the `stored` model. For `transfer`, tied weights may start on any instrument."""
+    method = find_method(name)
+    if stored is not None and method.tied and not transfer and (found := differences(stored.instrument, instrument)):
+        raise InputError(
+            f"these {name} weights serve only the instrument they were trained for ({'; '.join(found)}): "
+            "train a model for this one, or use wiener-net"
+        )
+    settings = method.settings(**{**(stored.settings if stored else {}), **given})
+    operator = build_operator(instrument, settings)
+    # Random starting weights must not disturb the caller's own random numbers.
+    with torch.random.fork_rng(devices=[]):
+        module: nn.Module = method.build(instrument, operator, settings)
+    if stored is not None:
+        try:
+            module.load_state_dict({key: torch.tensor(array) for key, array in stored.weights.items()})
+        except RuntimeError:
+            changed = [
+                key for key, value in settings.model_dump(mode="json").items() if value != stored.settings.get(key)
+            ]
+            remedy = f"leave out {', '.join(changed)}" if changed else "copy the file again, or train again"
+            raise InputError(f"the model's weights do not fit a {name} with these settings: {remedy}") from None
+    return settings, operator, module

@@ -1,0 +1,182 @@
+"""`Reconstructor`: a method set up once for an instrument, then called on frames."""
+
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from sparsight.errors import InputError
+from sparsight.instruments import Instrument, Observation, Result, differences
+from sparsight.memory import require_memory
+from sparsight.methods.assembly import assemble
+from sparsight.methods.models import DEFAULT_MODEL, Model, find_model, is_name, read_model, write_model
+from sparsight.methods.table import default_method, find_method
+from sparsight.solvers.frames import Estimate, Frames, normalise, power
+
+ModelSource = str | os.PathLike[str] | Model
+
+# Frames per pass are chosen to make about this many pixels: more only adds memory traffic.
+_PIXELS_PER_PASS = {"cpu": 2**18, "cuda": 2**22}
+
+
+class Reconstructor:
+    """Turns an instrument's frames into images.
+
+    `model` is the name of shipped weights or a model file; a file also supplies the method and the instrument where
+    those are not given. `device` defaults to CUDA if there is one. Other keywords are the method's settings.
+    """
+
+    def __init__(
+        self,
+        instrument: Instrument | None = None,
+        method: str | None = None,
+        model: ModelSource | None = None,
+        *,
+        device: str | torch.device | None = None,
+        **settings: Any,
+    ) -> None:
+        stored = _stored_model(instrument, method, model)
+        if stored is not None:
+            instrument, method = instrument or stored.instrument, stored.method
+        if instrument is None:
+            raise InputError("no instrument is given: name one, or a model file that holds one")
+        self.instrument = instrument
+        self.method = method or default_method(instrument).name
+        self.device = _choose_device(device)
+        try:
+            self.settings, self.operator, self._module = assemble(instrument, self.method, settings, stored)
+        except InputError as error:
+            if isinstance(model, str | os.PathLike) and not is_name(model):
+                raise InputError(f"{model}: {error}") from None
+            raise
+        self.operator.to(self.device)
+        self._module.to(self.device).eval()
+        self._stored = stored
+        # How the weights were made; None for a method that has none.
+        self.training = None if stored is None else stored.training
+
+    def __call__(
+        self, values: Observation | ArrayLike, sigma: ArrayLike | None = None, flags: ArrayLike | None = None
+    ) -> Result:
+        """One frame (M,), a batch (..., M), or an `Observation`. Without a `sigma`, methods estimate what they need."""
+        start = time.perf_counter()
+        observation = self._observation(values, sigma, flags)
+        count, shape, leading = observation.frames, self.instrument.shape, observation.values.shape[:-1]
+        pixels = shape[0] * shape[1]
+        require_memory(8 * count * pixels, f"{count:,} images", "pass fewer frames a call, or use the command line")
+
+        size = max(1, _PIXELS_PER_PASS.get(self.device.type, 0) // pixels)
+        columns: dict[str, np.ndarray] = {}
+        for first in range(0, count, size):
+            part = slice(first, first + size)
+            for name, rows in self._solve(observation, part).items():
+                if name not in columns:
+                    columns[name] = rows if count <= size else np.empty((count, *rows.shape[1:]), rows.dtype)
+                if count > size:
+                    columns[name][part] = rows
+
+        warnings = []
+        if failed := np.count_nonzero(~columns["converged"]):
+            warnings.append(f"{self.method} stopped before it converged on {failed} of {count} frames")
+        fields: dict[str, Any] = {name: rows.reshape((*leading, *rows.shape[1:])) for name, rows in columns.items()}
+        fields = {"std": None} | {name: rows if rows.ndim else rows.item() for name, rows in fields.items()}
+        return Result(**fields, warnings=tuple(warnings), seconds=time.perf_counter() - start, method=self.method)
+
+    def save(self, path: str | os.PathLike[str], half: bool = False) -> None:
+        """Write the method, its settings, its weights and the instrument to one file, which `load` reads."""
+        weights = {} if self._stored is None else self._stored.weights
+        model = Model(self.method, self.settings.model_dump(mode="json"), self.instrument, weights, self.training)
+        write_model(Path(path), model, half)
+
+    def _observation(
+        self, values: Observation | ArrayLike, sigma: ArrayLike | None, flags: ArrayLike | None
+    ) -> Observation:
+        if not isinstance(values, Observation):
+            on_host = values.numpy(force=True) if isinstance(values, torch.Tensor) else values
+            return Observation(on_host, self.instrument, sigma, flags)
+        if values.instrument is not self.instrument and (found := differences(values.instrument, self.instrument)):
+            raise InputError(f"the observation is from another instrument ({'; '.join(found)}): set up for that one")
+        if sigma is None and flags is None:
+            return values
+        sigma, flags = values.sigma if sigma is None else sigma, values.flags if flags is None else flags
+        return Observation(values.values, self.instrument, sigma, flags)
+
+    @torch.inference_mode()
+    def _solve(self, observation: Observation, part: slice) -> dict[str, np.ndarray]:
+        frames, scale = normalise(observation, part, self.device)
+        estimate: Estimate = self._module(frames)
+        sigma, chi2 = self._goodness(
+            frames, estimate, exact=observation.sigma is not None and not observation.sigma.any()
+        )
+        converged = np.ones(len(scale), bool) if estimate.converged is None else estimate.converged.cpu().numpy()
+        found = {
+            "sigma": sigma * scale[:, 0],
+            "chi2": np.where(scale[:, 0] == 0, 0 * chi2, chi2),
+            "converged": converged,
+        }
+        # Images are float32 unless their units lie outside its range.
+        in_range = ((scale == 0) | (np.abs(np.log10(scale + 1e-300)) < 30)).all()
+        factor = scale[..., None].astype(np.float32 if in_range else np.float64)
+        for name, maps in (("image", estimate.image), ("std", estimate.std)):
+            if maps is not None:
+                found[name] = maps.cpu().numpy() * factor
+        return found
+
+    def _goodness(self, frames: Frames, estimate: Estimate, exact: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Each frame's sigma and reduced chi-squared. Noise-free data are judged by the noise the method assumed."""
+        sigma = estimate.sigma if frames.sigma is None or exact else frames.sigma
+        if sigma is None:
+            return np.full(len(frames.values), np.nan), np.full(len(frames.values), np.nan)
+        chi2 = frames.mean(power(frames.values - self.operator(estimate.image)) / sigma.square())
+        typical = sigma if sigma.shape[1] == 1 else frames.mean(sigma.square()).sqrt()
+        return typical[:, 0].double().cpu().numpy(), chi2[:, 0].double().cpu().numpy()
+
+    def __repr__(self) -> str:
+        return f"Reconstructor({self.instrument!r}, method={self.method!r})"
+
+
+def _stored_model(instrument: Instrument | None, method: str | None, model: ModelSource | None) -> Model | None:
+    """The weights that the arguments ask for, or None if the method has none."""
+    if isinstance(model, Model) or (model is not None and not is_name(model)):
+        stored = model if isinstance(model, Model) else read_model(Path(model))
+        if method is not None and find_method(method).name != stored.method:
+            raise InputError(f"{model}: it is a model for {stored.method}, not {method}: leave the method out")
+        return stored
+    if method is not None:
+        chosen = find_method(method)
+    else:
+        chosen = default_method(instrument) if model is None and instrument is not None else find_method("wiener-net")
+    if chosen.learned and (model is not None or instrument is not None):
+        return read_model(find_model(model or DEFAULT_MODEL, chosen.name))
+    if model is not None:
+        raise InputError(f"{chosen.name} has no weights, so it cannot use model {model!r}: leave the model out")
+    return None
+
+
+def _choose_device(device: str | torch.device | None) -> torch.device:
+    try:
+        chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        torch.empty(0, device=chosen)
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(
+            f"device {device!r} is not available here: use 'cpu', or 'cuda' with a CUDA build of torch"
+        ) from error
+    return chosen
+
+
+def reconstruct(
+    observation: Observation, method: str | None = None, model: ModelSource | None = None, **settings: Any
+) -> Result:
+    """The images of an observation. For many calls on one instrument, set up a `Reconstructor` once."""
+    if not isinstance(observation, Observation):
+        raise InputError(f"this is a {type(observation).__name__}: give an Observation(values, instrument)")
+    return Reconstructor(observation.instrument, method, model, **settings)(observation)
+
+
+def load(path: str | os.PathLike[str], **settings: Any) -> Reconstructor:
+    """The `Reconstructor` in a model file, or a shipped `wiener-net` model by name, with the instrument it was made for."""
+    return Reconstructor(model=path, **settings)

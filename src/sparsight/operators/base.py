@@ -1,0 +1,71 @@
+"""What every measurement operator shares: shape checks, batching, precision and gradients."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from sparsight.errors import InputError
+from sparsight.operators.linear import Map, apply_linear
+
+# Batches run in parts of about this many pixels, which keeps the work in cache and the memory flat.
+_PIXELS_PER_PART = 2**20
+
+
+class Operator(nn.Module, ABC):
+    """A linear map from real images (..., H, W) to measurements (..., M), and its adjoint under the real inner product.
+
+    It computes on its input's device, in float64 if the input or the module is, else in float32.
+    """
+
+    _anchor: Tensor
+
+    def __init__(self, shape: tuple[int, int], count: int) -> None:
+        super().__init__()
+        self.shape, self.count = shape, count
+        self.register_buffer("_anchor", torch.empty(0, dtype=torch.float32), persistent=False)
+
+    def forward(self, images: Tensor | ArrayLike) -> Tensor:
+        x = self._as_tensor(images)
+        if x.shape[-2:] != self.shape or x.is_complex():
+            raise InputError(f"this operator takes real images of shape {self.shape}, not {x.dtype} {tuple(x.shape)}")
+        y = self._run(x.reshape(-1, *self.shape).to(self._precision(x)), self._forward, self._adjoint)
+        return y.reshape(*x.shape[:-2], self.count)
+
+    def adjoint(self, values: Tensor | ArrayLike) -> Tensor:
+        y = self._as_tensor(values)
+        if y.shape[-1:] != (self.count,):
+            raise InputError(f"this operator takes {self.count} values per frame, not shape {tuple(y.shape)}")
+        frames = y.reshape(-1, self.count).to(self._precision(y).to_complex()).resolve_conj()
+        return self._run(frames, self._adjoint, self._forward).reshape(*y.shape[:-1], *self.shape)
+
+    @abstractmethod
+    def _forward(self, images: Tensor) -> Tensor:
+        """(B, H, W) → (B, M)."""
+
+    @abstractmethod
+    def _adjoint(self, values: Tensor) -> Tensor:
+        """(B, M) → (B, H, W)."""
+
+    def _run(self, batch: Tensor, forward: Map, adjoint: Map) -> Tensor:
+        size = max(1, _PIXELS_PER_PART // (self.shape[0] * self.shape[1])) if batch.is_cpu else len(batch)
+        if not len(batch):
+            return forward(batch.new_zeros(1, *batch.shape[1:]))[:0]
+        if len(batch) <= size:
+            return apply_linear(batch, forward, adjoint)
+        return torch.cat([apply_linear(part, forward, adjoint) for part in batch.split(size)])
+
+    def _as_tensor(self, given: Tensor | ArrayLike) -> Tensor:
+        if isinstance(given, Tensor):
+            return given if self._anchor.is_cpu else given.to(self._anchor.device)
+        array = np.asarray(given)
+        return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), "CW")).to(self._anchor.device)
+
+    def _precision(self, given: Tensor) -> torch.dtype:
+        wide = given.dtype in (torch.float64, torch.complex128) or self._anchor.dtype == torch.float64
+        return torch.float64 if wide else torch.float32
+
+    def extra_repr(self) -> str:
+        return f"shape={self.shape}, count={self.count}"

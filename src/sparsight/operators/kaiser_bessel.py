@@ -1,0 +1,46 @@
+"""The Kaiser-Bessel interpolation kernel, for one axis of a non-uniform FFT."""
+
+import numpy as np
+import scipy.fft
+import scipy.special
+
+from sparsight.operators.separable import Axis, FourierAxis, MatrixAxis
+
+# A matrix product beats the FFT until it has about this many outputs per unit of oversampling.
+_MATRIX_OUTPUTS = 200
+
+
+class KaiserBessel:
+    """Interpolates `Σ_n x[n] exp(−i f (n − side//2)) / √side`, at frequencies f ≥ 0, from an oversampled grid.
+
+    `indices` are the grid frequencies that are needed, in units of 2π / length. Frequency k takes `weights[k]`, (width,),
+    times the sums at `indices[starts[k]:][:width]`, of x times `taper`, which undoes the kernel's smoothing.
+    """
+
+    def __init__(self, frequencies: np.ndarray, side: int, oversampling: float, width: int) -> None:
+        self.length = scipy.fft.next_fast_len(int(np.ceil(oversampling * side)), real=True)
+        self._side = side
+        # Beatty, Nishimura and Pauly (2005): the first alias falls just past the edge of the kernel's main lobe.
+        beta = np.pi * np.sqrt((width * (1 - side / (2 * self.length))) ** 2 - 0.8)
+
+        positions = frequencies * self.length / (2 * np.pi)
+        first = np.floor(positions - width / 2).astype(np.int64) + 1
+        self.indices = np.arange(first.min(), first.max() + width)
+        self.starts = first - first.min()
+        offsets = (first[:, None] + np.arange(width) - positions[:, None]) * 2 / width
+        self.weights = scipy.special.i0(beta * np.sqrt(np.maximum(1 - offsets**2, 0))) / np.sinh(beta)
+
+        root = np.sqrt((beta**2 - (np.pi * width * self._pixels / self.length) ** 2).astype(complex))
+        self.taper = (np.sinh(beta) * root / (width * np.sinh(root))).real / np.sqrt(side)
+
+    @property
+    def _pixels(self) -> np.ndarray:
+        return np.arange(self._side) - self._side // 2
+
+    def axis(self, interleaved: bool) -> Axis:
+        """The transform to the grid's cosine and sine sums, ordered as `FourierAxis` describes."""
+        if 2 * len(self.indices) * self._side > _MATRIX_OUTPUTS * self.length:
+            return FourierAxis(self.taper, self.length, self.indices, interleaved)
+        phase = 2 * np.pi / self.length * np.outer(self.indices, self._pixels)
+        waves = np.stack([np.cos(phase), np.sin(phase)], axis=int(interleaved))
+        return MatrixAxis(waves.reshape(-1, self._side) * self.taper)

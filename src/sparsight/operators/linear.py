@@ -1,0 +1,79 @@
+"""Fixed linear maps: the constants they hold, their products, and their gradients."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import torch
+from torch import Tensor
+
+Map = Callable[[Tensor], Tensor]
+
+
+class Constant:
+    """An array that meets each input in the input's own precision and on its device."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array = array
+        self._copies: dict[tuple[torch.dtype, torch.device], Tensor] = {}
+
+    def like(self, other: Tensor) -> Tensor:
+        key = (other.dtype, other.device)
+        if key not in self._copies:
+            # A copy made during inference must still be usable in a later backward pass.
+            with torch.inference_mode(False):
+                source = torch.from_numpy(np.require(self.array, requirements="CW"))
+                self._copies[key] = source.to(other.device, other.dtype if source.is_floating_point() else None)
+        return self._copies[key]
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, forward: Map, adjoint: Map) -> Tensor:
+        ctx.maps = (adjoint, forward)
+        # Detached, because autograd forbids in-place changes to a view made inside a custom function.
+        return forward(x).detach()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return apply_linear(gradient.resolve_conj(), *ctx.maps), None, None
+
+
+def apply_linear(x: Tensor, forward: Map, adjoint: Map) -> Tensor:
+    """`forward(x)`, differentiable to any order with nothing stored: the gradient of a linear map is its adjoint."""
+    if torch.is_autocast_enabled(x.device.type):
+        with torch.autocast(x.device.type, enabled=False):
+            return apply_linear(x, forward, adjoint)
+    return _Linear.apply(x, forward, adjoint) if x.requires_grad and torch.is_grad_enabled() else forward(x)
+
+
+_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+
+
+def product(a: Tensor, b: Tensor) -> Tensor:
+    """`a @ b.T`, without a gradient. On AMD processors oneDNN is up to twice as fast as torch's default, MKL."""
+    if _ONEDNN and a.is_cpu and a.dtype == torch.float32 and a.numel() * len(b) > 2**21:
+        return torch.ops.mkldnn._linear_pointwise.default(a, b, None, "none", [], "")
+    return a @ b.T
+
+
+class SparseMatrix:
+    """A real sparse matrix applied to the rows of a dense table, (columns, D) → (rows, D), without a gradient."""
+
+    def __init__(self, matrix: scipy.sparse.sparray) -> None:
+        self.matrix = scipy.sparse.csr_array(matrix)
+        index = np.int32 if max(self.matrix.nnz, *self.matrix.shape) < 2**31 else np.int64
+        self._columns = Constant(self.matrix.indices.astype(index, copy=False))
+        self._starts = Constant(self.matrix.indptr.astype(index, copy=False))
+        self._weights = Constant(self.matrix.data)
+
+    def __call__(self, table: Tensor) -> Tensor:
+        # A weighted bag of embeddings is a CSR product, and its kernels are the faster ones for narrow tables.
+        columns, starts, weights = self._columns.like(table), self._starts.like(table), self._weights.like(table)
+        return torch.embedding_bag(table.contiguous(), columns, starts, False, 0, False, weights, True)[0]
+
+    @cached_property
+    def T(self) -> "SparseMatrix":
+        return SparseMatrix(self.matrix.T)

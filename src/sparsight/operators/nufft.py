@@ -1,0 +1,63 @@
+"""The non-uniform fast Fourier transform."""
+
+import numpy as np
+import scipy.sparse
+import torch
+from torch import Tensor
+
+from sparsight.memory import require_memory
+from sparsight.operators.base import Operator
+from sparsight.operators.kaiser_bessel import KaiserBessel
+from sparsight.operators.linear import SparseMatrix
+from sparsight.operators.quadrant import Quadrant
+from sparsight.operators.separable import Separable
+
+
+class NUFFT(Operator):
+    """Mars et al.'s eq. 16, with a Kaiser-Bessel kernel of `width` × `width` cells on an oversampled grid.
+
+    Only the occupied band of one quadrant of the grid is computed, as the four real sums that `Quadrant` describes.
+    They share one set of interpolation weights, as do samples that mirror each other.
+    """
+
+    def __init__(self, uv: np.ndarray, shape: tuple[int, int], oversampling: float, width: int) -> None:
+        super().__init__(shape, len(uv))
+        require_memory(
+            len(uv) * (32 * width**2 + 300) + 32 * oversampling**2 * shape[0] * shape[1],
+            f"a NUFFT of {len(uv):,} samples on {shape[0]}×{shape[1]} pixels",
+            "use fewer samples or pixels, or a narrower kernel",
+        )
+        quadrant = Quadrant.fold(uv)
+        across = KaiserBessel(quadrant.points[:, 0], shape[1], oversampling, width)
+        down = KaiserBessel(quadrant.points[:, 1], shape[0], oversampling, width)
+        self._grid = Separable(down.axis(interleaved=False), across.axis(interleaved=True))
+        self._rows, columns, points = len(down.indices), len(across.indices), len(quadrant.points)
+
+        cells = (down.starts * columns + across.starts)[:, None] + np.add.outer(
+            np.arange(width) * columns, np.arange(width)
+        ).ravel()
+        weights = down.weights[:, :, None] * across.weights[:, None, :]
+        starts = np.arange(points + 1) * width**2
+        self._interpolate = SparseMatrix(
+            scipy.sparse.csr_array((weights.ravel(), cells.ravel(), starts), shape=(points, self._rows * columns))
+        )
+        mixing = scipy.sparse.bsr_array(
+            (quadrant.mixing, quadrant.owners, np.arange(len(uv) + 1)), shape=(2 * len(uv), 4 * points)
+        ).tocsr()
+        mixing.eliminate_zeros()
+        self._unfold = SparseMatrix(mixing)
+
+    def _forward(self, images: Tensor) -> Tensor:
+        frames = len(images)
+        # Numbers are moved in pairs, as complex ones, which makes these transpositions several times faster.
+        halves = torch.view_as_complex(self._grid.analyse(images).view(2, -1, frames, 2))
+        table = torch.view_as_real(torch.stack(halves.unbind(), dim=1)).view(-1, 4 * frames)
+        parts = self._unfold(self._interpolate(table).view(-1, frames))
+        return torch.view_as_complex(parts.T.contiguous().view(frames, -1, 2))
+
+    def _adjoint(self, values: Tensor) -> Tensor:
+        frames = len(values)
+        parts = torch.view_as_real(values).reshape(frames, -1).T
+        table = self._interpolate.T(self._unfold.T(parts).view(-1, 4 * frames))
+        halves = torch.stack(torch.view_as_complex(table.view(-1, 2, frames, 2)).unbind(1))
+        return self._grid.synthesise(torch.view_as_real(halves).view(2 * self._rows, -1, frames))

@@ -1,0 +1,94 @@
+"""Each frame's brightness, contrast and noise, taken from the frame itself."""
+
+import torch
+from torch import Tensor
+
+from sparsight.solvers.frames import Frames, power
+from sparsight.solvers.wiener_step import WienerStep
+
+# With this many spare modes their energy gives sigma to 5 %, whatever the scene.
+_ENOUGH_SPARE = 200
+# Noise over the mean sample's variance at 30 dB: where searches start, and how samples are first weighted.
+_TYPICAL_NOISE = 1e-3
+_TINY = 1e-12
+
+
+def level_and_rest(step: WienerStep, frames: Frames) -> tuple[Tensor, Tensor]:
+    """The flat image that best fits each frame, (B, 1), and the values less its measurements, (B, M).
+
+    This and `contrast` treat samples as independent. The Wiener step repairs what that loses, and in return flagging a
+    sample is the same as deleting it.
+    """
+    flat, variances = step.flat(frames.values), step.variances.like(frames.values.real)
+    weights = 1 / (variances + _TYPICAL_NOISE * variances.mean())
+    if frames.sigma is not None and frames.sigma.shape[1] > 1:
+        weights = weights * _reliability(frames)
+    if frames.good is not None:
+        weights = weights * frames.good
+    # The 0.01 is a broad prior, for coverage that is blind to a flat image.
+    level = ((frames.values * flat.conj()).real * weights).sum(-1, keepdim=True)
+    level = level / ((power(flat) * weights).sum(-1, keepdim=True) + 0.01)
+    rest = frames.values - level * flat
+    return level, rest if frames.good is None else rest * frames.good
+
+
+def contrast(step: WienerStep, frames: Frames, rest: Tensor, sigma: Tensor) -> Tensor:
+    """The factor on the unit prior, (B, 1), by Fisher scoring of `E|rest_k|² = contrast² variances_k + sigma_k²`."""
+    variances, noise = step.variances.like(sigma), sigma.square()
+    observed = power(rest)
+    excess = observed - noise
+    lowest = 1e-2 * noise.mean(1, keepdim=True).minimum(frames.mean(observed)) / variances.mean() + _TINY
+    squared = frames.mean(observed) / variances.mean() + lowest
+    for _ in range(2):
+        weights = variances / (variances + noise / squared + step.noise_floor).square()
+        squared = (frames.mean(weights * excess) / frames.mean(weights * variances)).maximum(lowest)
+    return squared.sqrt()
+
+
+def estimate_sigma(step: WienerStep, frames: Frames, rest: Tensor) -> Tensor:
+    """The noise of a sample, (B, 1), taken to be even."""
+    modes = step.modes
+    if modes is None or frames.good is not None:
+        return _sigma_from_misfit(step, frames, rest)
+    coefficients = modes.project(rest)
+    spare_energy = power(rest - modes.expand(coefficients)).sum(1, keepdim=True)
+    if modes.spare >= _ENOUGH_SPARE:
+        return (2 * spare_energy / modes.spare).sqrt()
+
+    # The marginal likelihood on a grid of noise-to-signal ratios, with the contrast at its best for each.
+    count, variances = 2 * rest.shape[1], modes.variances.like(coefficients)
+    ratios = step.noise_floor / 2 * torch.logspace(0, 8, 321, device=rest.device)
+    totals = variances[:, None] + ratios
+    scales = (coefficients.square() @ totals.reciprocal() + spare_energy / ratios) / count + _TINY
+    cost = count * scales.log() + totals.log().sum(0) + (count - len(variances)) * ratios.log()
+    return (2 * scales * ratios).gather(1, cost.argmin(1, keepdim=True)).sqrt()
+
+
+def _reliability(frames: Frames) -> Tensor:
+    """1 for samples with typical noise or less, falling as 1 / sigma² for worse ones."""
+    assert frames.sigma is not None
+    kept = frames.sigma if frames.good is None else frames.sigma.masked_fill(frames.good == 0, torch.nan)
+    typical = kept.nanmedian(1, keepdim=True).values + _TINY
+    return (typical / frames.sigma.maximum(typical)).square()
+
+
+def _sigma_from_misfit(step: WienerStep, frames: Frames, rest: Tensor) -> Tensor:
+    """The fixed point of the marginal likelihood, `sigma² = ‖misfit‖² / tr(I − H)`, H being the step's hat matrix.
+
+    The trace is the expected `p' misfit(p)` of random phases p, which are seeded so that results repeat.
+    """
+    phases = torch.rand(rest.shape[1], generator=torch.Generator().manual_seed(0)) * 2 * torch.pi
+    probe = torch.polar(torch.ones_like(phases), phases).to(rest.device).expand_as(rest)
+    sigma = (_TYPICAL_NOISE * frames.mean(power(rest))).sqrt()
+    good = None if frames.good is None else frames.good.repeat(2, 1)
+    settled = torch.zeros_like(sigma, dtype=torch.bool)
+    for _ in range(12):
+        scale = contrast(step, frames, rest, sigma)
+        noise = (sigma / scale).square().clamp(min=step.noise_floor)
+        misfit, left = step.misfit(torch.cat([rest / scale, probe * noise.sqrt()]), noise.repeat(2, 1), good).chunk(2)
+        freedom = ((left * probe.conj()).real.sum(1, keepdim=True) / noise.sqrt()).clamp(min=1)
+        better = scale * (power(misfit).sum(1, keepdim=True) / freedom).sqrt()
+        sigma, settled = torch.where(settled, sigma, better), settled | ((better - sigma).abs() <= 0.03 * sigma)
+        if settled.all():
+            break
+    return sigma

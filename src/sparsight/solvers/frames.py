@@ -1,0 +1,88 @@
+"""A batch of measurements as the solvers and networks take it, and what they give back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sparsight.instruments import Observation
+
+# Relative to a frame's values. No float32 solve tells apart sigmas beyond these, and their squares stay finite.
+_SIGMA_RANGE = (1e-9, 1e9)
+
+
+@dataclass(frozen=True)
+class Frames:
+    """`values` is (B, M), zero under flags, with a root mean square near 1 so that float32 holds its squares.
+
+    `sigma` is (B, 1) where the noise is even, (B, M) where it is not, and None if unknown. `good` is None if no sample
+    is flagged, else (B, M) of ones and zeros.
+    """
+
+    values: Tensor
+    sigma: Tensor | None = None
+    good: Tensor | None = None
+
+    def mean(self, per_sample: Tensor) -> Tensor:
+        """The mean over unflagged samples, (B, 1)."""
+        if self.good is None:
+            return per_sample.mean(1, keepdim=True)
+        return (per_sample * self.good).sum(1, keepdim=True) / self.good.sum(1, keepdim=True)
+
+    def precision(self) -> Tensor:
+        """1 / sigma², relative to the frame's geometric mean, (B, M); zero under flags."""
+        precision = torch.ones_like(self.values.real) if self.good is None else self.good
+        if self.sigma is None or self.sigma.shape[1] == 1:
+            return precision
+        return precision * (self.mean(self.sigma.log()).exp() / self.sigma).square()
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Images (B, H, W) in the units of their `Frames`, with whatever else the method found out.
+
+    `sigma` is the noise that the method assumed, (B, 1) or (B, M); `converged` is (B,), or None where nothing iterates.
+    """
+
+    image: Tensor
+    std: Tensor | None = None
+    sigma: Tensor | None = None
+    converged: Tensor | None = None
+
+
+def power(values: Tensor) -> Tensor:
+    """|values|², several times faster than through `abs`."""
+    return (values * values.conj()).real
+
+
+def normalise(observation: Observation, part: slice, device: torch.device) -> tuple[Frames, np.ndarray]:
+    """Some of an observation's frames, each divided by its root mean square, and those scales, (B, 1)."""
+    shape = observation.values.shape
+
+    def rows(array: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(array, shape).reshape(-1, shape[-1])[part]
+
+    values, good = rows(observation.values).astype(np.complex128), None
+    sigma = None if observation.sigma is None else rows(observation.sigma)
+    if observation.flags is not None and (flags := rows(observation.flags)).any():
+        good = ~flags
+        values[flags] = 0
+        if sigma is not None:
+            sigma = np.where(flags, np.where(flags, 0, sigma).max(axis=1, keepdims=True), sigma)
+    parts = values.view(np.float64)
+    # Dividing by the peak first keeps the squares in range.
+    peak = np.maximum(np.abs(parts).max(axis=1, keepdims=True), np.finfo(np.float64).tiny)
+    parts /= peak
+    count = shape[-1] if good is None else good.sum(axis=1, keepdims=True)
+    size = np.sqrt(np.square(parts).sum(axis=1, keepdims=True) / count)
+    parts /= np.where(size > 0, size, 1)
+    scale = peak * size
+    if sigma is not None:
+        even = (sigma == sigma[:, :1]).all()
+        sigma = np.clip((sigma[:, :1] if even else sigma) / np.where(scale > 0, scale, 1), *_SIGMA_RANGE)
+
+    def tensor(array: np.ndarray | None) -> Tensor | None:
+        return None if array is None else torch.from_numpy(array.astype(np.float32)).to(device)
+
+    return Frames(torch.from_numpy(values.astype(np.complex64)).to(device), tensor(sigma), tensor(good)), scale

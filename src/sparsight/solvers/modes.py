@@ -1,0 +1,102 @@
+"""The eigenvectors of `A C A'`, which make the Wiener step a few matrix products at any level of even noise."""
+
+import hashlib
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sparsight.files.cache import Arrays, cached_arrays
+from sparsight.memory import require_memory
+from sparsight.operators.linear import Constant, SparseMatrix, apply_linear
+from sparsight.solvers.gram import Gram
+from sparsight.solvers.prior import Prior
+
+MAX_ROWS = 5000
+# Part of the cache key: raise it when `_factorise` or `Gram` changes what is stored.
+_REVISION = 1
+
+
+class Modes:
+    """`A C A' = V diag(variances) V'`, without the modes whose variance is below `cutoff`.
+
+    Samples along one ray are about twice as many as the numbers they hold, so each ray is first reduced to its own
+    strong modes. V is then small enough to stay in the processor's cache, whose bandwidth bounds the step.
+    """
+
+    def __init__(self, gram: Gram, prior: Prior, cutoff: float, uv: np.ndarray, shape: tuple[int, int]) -> None:
+        key = hashlib.sha256(repr((_REVISION, shape, f"{cutoff:.3e}")).encode())
+        key.update(uv.tobytes())
+        key.update(prior.spectrum[0].astype(np.float16).tobytes())
+        arrays = cached_arrays(key.hexdigest()[:32], lambda: _factorise(gram, prior, cutoff))
+        self._rotation = SparseMatrix(gram.rotation)
+        self._rays = Constant(arrays["rays"]) if gram.ray else None
+        self._vectors = Constant(arrays["vectors"])
+        self.variances = Constant(arrays["variances"].ravel())
+        # Measured numbers that hold no signal, and so measure the noise.
+        self.spare = 2 * len(uv) - int(np.count_nonzero(arrays["vectors"].any(axis=-1)))
+
+    def project(self, values: Tensor) -> Tensor:
+        """V' y, (B, M) complex → (B, K)."""
+        return apply_linear(values, self._project, self._expand)
+
+    def expand(self, coefficients: Tensor) -> Tensor:
+        """V c, (B, K) → (B, M) complex."""
+        return apply_linear(coefficients, self._expand, self._project)
+
+    def _project(self, values: Tensor) -> Tensor:
+        frames = len(values)
+        rows = self._rotation(torch.view_as_real(values).reshape(frames, -1).T)
+        if self._rays is not None:
+            rays = self._rays.like(rows)
+            rows = (rows.view(len(rays), -1, frames).mT.contiguous() @ rays.mT).mT
+        vectors = self._vectors.like(rows)
+        blocks = rows.reshape(len(vectors), -1, frames).mT.contiguous()
+        return (blocks @ vectors.mT).transpose(0, 1).reshape(frames, -1)
+
+    def _expand(self, coefficients: Tensor) -> Tensor:
+        frames, vectors = len(coefficients), self._vectors.like(coefficients)
+        rows = (coefficients.reshape(frames, len(vectors), -1).transpose(0, 1).contiguous() @ vectors).mT
+        if self._rays is not None:
+            rays = self._rays.like(rows)
+            rows = (rows.reshape(len(rays), -1, frames).mT.contiguous() @ rays).mT
+        parts = self._rotation.T(rows.reshape(-1, frames))
+        return torch.view_as_complex(parts.T.contiguous().view(frames, -1, 2))
+
+
+def _strongest(matrices: Tensor, cutoff: float) -> tuple[Tensor, Tensor]:
+    """Eigenvalues (..., K) and eigenvectors as rows (..., K, n), falling. Those below `cutoff` become zero vectors."""
+    values, vectors = torch.linalg.eigh(matrices)
+    values, vectors = values.flip(-1), vectors.mT.flip(-2)
+    keep = max(1, int((values > cutoff).sum(-1).max()))
+    return values[..., :keep].clamp(min=cutoff), (vectors * (values > cutoff)[..., None])[..., :keep, :]
+
+
+def _stack(arrays: list[Tensor], dtype: torch.dtype = torch.float32) -> np.ndarray:
+    """Stack arrays of unequal shapes, padding each axis with zeros."""
+    stacked = torch.zeros(len(arrays), *np.max([array.shape for array in arrays], axis=0), dtype=dtype)
+    for slot, array in zip(stacked, arrays, strict=True):
+        slot[tuple(slice(size) for size in array.shape)] = array
+    return stacked.numpy()
+
+
+def _factorise(gram: Gram, prior: Prior, cutoff: float) -> Arrays:
+    require_memory(64 * gram.rows**2, "factorising this instrument", "close other programs, or use fewer samples")
+    ray = gram.ray or gram.rows
+    count = gram.rows // ray
+    all_rays, all_variances, all_vectors = [], [], []
+    for matrix in gram.matrices(prior):
+        if gram.ray:
+            tiles = matrix.view(count, ray, count, ray)
+            _, rays = _strongest(tiles.diagonal(dim1=0, dim2=2).permute(2, 0, 1), cutoff)
+            matrix = torch.einsum("pai,piqj,qbj->paqb", rays, tiles, rays).flatten(2).flatten(0, 1)
+            all_rays.append(rays)
+        variances, vectors = _strongest(matrix, cutoff)
+        all_variances.append(variances)
+        all_vectors.append(vectors.float().unflatten(1, (count, -1)))
+    stacked = _stack(all_vectors)
+    arrays = {"variances": _stack(all_variances).clip(min=cutoff), "vectors": stacked.reshape(*stacked.shape[:2], -1)}
+    if gram.ray:
+        stacked = _stack(all_rays)
+        arrays["rays"] = stacked.reshape(-1, *stacked.shape[2:])
+    return arrays

@@ -1,0 +1,59 @@
+"""Weighted adjoints: the dirty image, the pseudo-inverse and the point spread function."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import nn
+
+from sparsight.instruments import Instrument, Observation
+from sparsight.operators.base import Operator
+from sparsight.operators.build import build_operator
+from sparsight.operators.weights import SampleWeights
+from sparsight.solvers.frames import Estimate, Frames, normalise
+from sparsight.solvers.settings import DirtySettings
+
+
+class Dirty(nn.Module):
+    """`A' W y`, with weights whose mean over unflagged samples is 1: for natural weights and even noise, `A' y`."""
+
+    def __init__(self, instrument: Instrument, operator: Operator, settings: DirtySettings) -> None:
+        super().__init__()
+        self.operator, self._settings = operator, settings
+        self._weights = SampleWeights(instrument.uv, instrument.shape)
+
+    def forward(self, frames: Frames) -> Estimate:
+        weights = self._weights(frames.precision(), self._settings.weighting, self._settings.robust)
+        return Estimate(self.operator.adjoint(frames.values * (weights / frames.mean(weights))))
+
+
+class PseudoInverse(nn.Module):
+    """Mars et al.'s eq. 21, `A' W y` with uniform weights.
+
+    The weights in each measured cell of the Fourier grid, with its mirror cell, sum to 2, so measured frequencies come
+    back at unit gain and a fully sampled grid is inverted exactly. The rest are zero, as is the mean if unmeasured.
+    """
+
+    def __init__(self, instrument: Instrument, operator: Operator, settings: object) -> None:
+        super().__init__()
+        self.operator = operator
+        self._weights = SampleWeights(instrument.uv, instrument.shape)
+
+    def forward(self, frames: Frames) -> Estimate:
+        return Estimate(self.operator.adjoint(frames.values * self._weights(frames.precision(), "uniform")))
+
+
+def psf(
+    instrument: Instrument, sigma: ArrayLike | None = None, flags: ArrayLike | None = None, **settings: Any
+) -> np.ndarray:
+    """The dirty image (H, W) of a point at the centre pixel, scaled to a peak of 1.
+
+    `sigma` and `flags` are per sample, and the keywords are the settings of `dirty`.
+    """
+    chosen = DirtySettings(**settings)
+    dirty = Dirty(instrument, build_operator(instrument, chosen), chosen)
+    point = Observation(np.ones(instrument.count, np.complex64), instrument, sigma, flags)
+    frames, _ = normalise(point, slice(None), torch.device("cpu"))
+    image = dirty(frames).image[0].numpy()
+    return image / image[instrument.shape[0] // 2, instrument.shape[1] // 2]
