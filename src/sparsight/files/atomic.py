@@ -1,20 +1,88 @@
-"""Outputs that appear whole or not at all."""
+"""Outputs that appear whole or not at all, and the checks to make on them before any work."""
 
+import errno
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+import tempfile
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from sparsight.errors import InputError
+
+
+class OutputError(InputError, OSError):
+    """An output cannot be written. Callers that only care whether a write worked can catch it as an `OSError`."""
+
+
+_REMEDIES = {
+    errno.ENOENT: "create its folder first",
+    errno.ENOSPC: "free some space, or write to another disk",
+    errno.ENAMETOOLONG: "choose a shorter name",
+}
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn the system's failures in the block into an `OutputError` that names `path`."""
+    try:
+        yield
+    except OutputError:
+        raise
+    except OSError as error:
+        remedy = _REMEDIES.get(error.errno or 0, "choose a place that you may write to")
+        raise OutputError(f"{path}: cannot be written ({error.strerror or error}): {remedy}") from None
 
 
 @contextmanager
 def atomic_output(path: Path) -> Iterator[Path]:
     """A temporary path beside `path`, which replaces it when the block ends well and is removed otherwise."""
-    temporary = path.with_name(f".{secrets.token_hex(6)}.partial{path.suffix}")
-    try:
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    with writing(path):
+        target = _target(path)
+        temporary = target.with_name(f".{secrets.token_hex(6)}.partial{path.suffix}")
+        try:
+            temporary.touch()
+            yield temporary
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+            with suppress(OSError):
+                shutil.copymode(target, temporary)
+            temporary.replace(target)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+
+def check_output(path: Path, inputs: Iterable[Path] = (), suffixes: Collection[str] = ()) -> None:
+    """Refuse an output that has none of `suffixes`, cannot be written, or is one of `inputs` under any name."""
+    with writing(path):
+        if path.exists():
+            for source in inputs:
+                if source.exists() and path.samefile(source):
+                    alias = "an input" if source == path else f"the same file as the input {source}"
+                    raise InputError(f"{path}: it is {alias}, and inputs are never overwritten: choose another name")
+        folder = _target(path).parent
+        if suffixes and path.suffix.lower() not in suffixes:
+            raise InputError(f"{path}: its suffix names no format for this output: end it in {', '.join(suffixes)}")
+        tempfile.TemporaryFile(dir=folder).close()
+
+
+def require_space(path: Path, needed: int) -> None:
+    """Refuse an output of `needed` bytes that its disk has no room for."""
+    with writing(path):
+        free = shutil.disk_usage(_target(path).parent).free
+    if needed > free:
+        raise OutputError(
+            f"{path}: it needs {needed / 1e9:,.1f} GB and its disk has {free / 1e9:,.1f} GB free: "
+            f"{_REMEDIES[errno.ENOSPC]}"
+        )
+
+
+def _target(path: Path) -> Path:
+    """The file to replace: a link is written through, and a folder, a device or a read-only file is refused."""
+    if path.exists():
+        if not path.is_file():
+            raise OutputError(f"{path}: it is a {'folder' if path.is_dir() else 'device or pipe'}: name a file")
+        if not os.access(path, os.W_OK):
+            raise OutputError(f"{path}: it is read-only: choose another name, or allow writing to it")
+    return Path(os.path.realpath(path))
