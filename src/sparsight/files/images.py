@@ -34,7 +34,7 @@ _NAMES = ", ".join(entry.name for entry in _FORMATS[:-1]) + f" or {_FORMATS[-1].
 
 
 def read_image(path: str | os.PathLike[str]) -> np.ndarray:
-    """Grey float32 (H, W), the right way up. Unsigned samples of up to 16 bits become 0..1; others keep their values."""
+    """Grey float32 (H, W), upright. Unsigned samples of up to 16 bits become 0..1; the rest keep their values."""
     path = Path(path)
     with reading(path, "image"):
         start = first_bytes(path)

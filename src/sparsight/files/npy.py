@@ -59,7 +59,8 @@ class StoredArray:
                 yield from (block[start : start + count].copy() for start in range(0, len(block), count))
             return
         with self._open() as file:
-            file.seek(self._start)
+            # Seeking in an archive would switch off its checksum.
+            file.read(self._start)
             for first in range(0, frames, count):
                 yield self._take(file, min(count, frames - first) * math.prod(frame_shape)).reshape(-1, *frame_shape)
 

@@ -10,6 +10,7 @@ from PIL.PngImagePlugin import PngImageFile
 from sparsight.files.pixels import check_size, stack_error, to_grey, to_unit, upright
 
 _PNG_DEPTH_BYTE = 24
+_MODELS = {"1": "L", "L": "L", "CMYK": "CMYK"}
 
 # Files are opened by their format's class, since `Image.open` applies a size limit of its own that is process-wide.
 
@@ -36,10 +37,7 @@ def read_jpeg(path: Path) -> np.ndarray:
 
 
 def _grey(picture: Image.Image) -> np.ndarray:
-    if picture.has_transparency_data:
-        model = "RGBA"
-    else:
-        model = {"1": "L", "L": "L", "CMYK": "CMYK"}.get(picture.mode, "RGB")
+    model = "RGBA" if picture.has_transparency_data else _MODELS.get(picture.mode, "RGB")
     grey = to_grey(to_unit(np.atleast_3d(np.asarray(picture.convert(model)))), model)
     return upright(grey, picture.getexif().get(ExifTags.Base.Orientation))
 

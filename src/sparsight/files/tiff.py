@@ -1,5 +1,6 @@
 """TIFF images, through tifffile."""
 
+import logging
 import math
 from pathlib import Path
 
@@ -9,6 +10,9 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from sparsight.errors import InputError
 from sparsight.files.pixels import check_size, stack_error, to_grey, to_unit, upright
+
+# tifffile logs what it finds in a damaged file; without a handler, that would be printed beside our own error.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 _MODELS = {
     PHOTOMETRIC.MINISBLACK: "L",

@@ -1,0 +1,90 @@
+"""Everything the commands print. Results go to standard output; warnings, errors and progress to standard error.
+
+Text is printed as it is: never wrapped, and never read as markup.
+"""
+
+import json
+import math
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Protocol, TextIO
+
+# Where there is no terminal to draw a bar on, progress is a line this often.
+_SECONDS_PER_LINE = 10.0
+
+
+def say(text: str) -> None:
+    _print(text, sys.stdout)
+
+
+def warn(text: str) -> None:
+    _print(f"warning: {text}", sys.stderr)
+
+
+def fail(text: str) -> None:
+    _print(f"error: {text}", sys.stderr)
+
+
+def say_json(fields: dict[str, Any]) -> None:
+    """One line of strict JSON: arrays become lists, and NaN and infinity null."""
+    print(json.dumps(_plain(fields), allow_nan=False))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+class Update(Protocol):
+    def __call__(self, done: float, status: str = "") -> None: ...
+
+
+@contextmanager
+def progress(description: str, total: float) -> Iterator[Update]:
+    """A bar with the time left, which disappears at the end. Call what this yields with how much of `total` is done."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+    console = Console(stderr=True)
+    bar = Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+        TextColumn("left  {task.fields[status]}", markup=False),
+        console=console,
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+        disable=not console.is_interactive,
+    )
+    task = bar.add_task(description, total=total, status="")
+    last_line = time.monotonic()
+
+    def update(done: float, status: str = "") -> None:
+        nonlocal last_line
+        bar.update(task, completed=done, status=status)
+        if bar.disable and time.monotonic() - last_line >= _SECONDS_PER_LINE:
+            last_line, left = time.monotonic(), bar.tasks[0].time_remaining
+            parts = (f"{done / total:.0%}", status, "" if left is None else f"{left // 60:.0f}:{left % 60:02.0f} left")
+            _print(f"{description}: {', '.join(filter(None, parts))}", sys.stderr)
+
+    with bar:
+        yield update
+
+
+def _print(text: str, stream: TextIO) -> None:
+    """Control characters, and those that the stream cannot encode, are shown as escapes."""
+    visible = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    print(visible.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,60 @@
+"""`sparsight demo`."""
+
+from importlib.resources import files
+from pathlib import Path
+
+from sparsight.cli.console import progress, say
+from sparsight.cli.options import Device, Output, Snr, Spec
+
+# These are inside scikit-image's wheel; some of its other samples are downloaded on first use.
+_PHOTOGRAPHS = ("astronaut.png", "camera.png", "coffee.png")
+_METHODS = ("pseudo-inverse", "wiener", "wiener-net")
+_TIMED_ROUNDS = 3
+
+
+def demo(*, output: Output = Path("demo"), instrument: Spec = "spider", snr: Snr = 30.0, device: Device = None) -> None:
+    """Observe three photographs, reconstruct them, and draw the results side by side.
+
+    Args:
+        output: The folder for demo.png; it is made if need be.
+    """
+    import numpy as np
+
+    from sparsight.files.atomic import check_output, writing
+    from sparsight.files.figures import write_figure
+    from sparsight.files.images import fit_image, read_image
+    from sparsight.files.instrument_spec import instrument_files, read_instrument
+
+    chosen, path = read_instrument(instrument), output / "demo.png"
+    with writing(output):
+        output.mkdir(parents=True, exist_ok=True)
+    check_output(path, instrument_files(instrument))
+
+    with progress("Reconstructing", len(_METHODS)) as update:
+        from sparsight.methods.reconstructor import Reconstructor
+        from sparsight.operators.simulate import simulate
+        from sparsight.quality.comparison import Column, comparison_figure
+        from sparsight.quality.metrics import psnr
+        from sparsight.solvers.pseudo_inverse import psf
+
+        photographs = [read_image(str(files("skimage") / "data" / name)) for name in _PHOTOGRAPHS]
+        truths = np.stack([fit_image(photograph, chosen.shape)[0] for photograph in photographs])
+        frames = simulate(chosen, truths, snr, seed=0).values
+        columns: list[Column] = []
+        for method in _METHODS:
+            update(len(columns), method)
+            imager = Reconstructor(chosen, method, device=device)
+            # The first round gives the images, and warms the method up for the timed ones.
+            images = np.stack([imager(frame).image for frame in frames])
+            seconds = np.median([imager(frame).seconds for _ in range(_TIMED_ROUNDS) for frame in frames])
+            columns.append(Column(method, images, float(seconds)))
+
+    caption = (
+        f"{chosen.count:,} visibilities at {snr:g} dB\nfor {chosen.shape[0]}×{chosen.shape[1]} pixels.\n\n"
+        "No method is told the noise.\nScores are PSNR. Times are for\n"
+        f"one frame, once set up ({imager.device.type.upper()})."
+    )
+    write_figure(path, comparison_figure(truths, columns, chosen.uv, psf(chosen), caption))
+    for column in columns:
+        say(f"{column.method:<15} {psnr(column.images, truths).mean():5.1f} dB {1000 * column.seconds:7.1f} ms a frame")
+    say(f"Wrote {path}")

@@ -1,0 +1,124 @@
+"""What `inspect` finds out about each kind of file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sparsight.errors import InputError
+from sparsight.files.images import IMAGE_SUFFIXES, read_image
+from sparsight.files.instrument_spec import NAMES, read_instrument
+from sparsight.files.npy import StoredArray
+from sparsight.files.observations import READERS, open_recording
+from sparsight.files.reading import first_bytes, reading
+from sparsight.files.recording import Recording
+from sparsight.instruments import Instrument, instrument_fields
+from sparsight.methods.models import find_model, read_model, shipped_models
+from sparsight.methods.table import METHODS, default_method
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """`sigma` and `flags` are those of the first frame, (M,), for its point spread function."""
+
+    facts: dict[str, Any]
+    instrument: Instrument | None = None
+    sigma: np.ndarray | None = None
+    flags: np.ndarray | None = None
+
+
+def examine(target: str, spec: str | None) -> Findings:
+    """`spec` names the instrument of bare values."""
+    path = Path(target)
+    suffix = path.suffix.lower()
+    if suffix in READERS and (spec is not None or not _is_image_array(path)):
+        return _observation(open_recording(path, None if spec is None else read_instrument(spec)))
+    if spec is not None:
+        raise InputError(f"{target}: it holds no measurements, so it takes no instrument: leave out --instrument")
+    if target == "methods":
+        return _methods()
+    if target in NAMES or suffix == ".toml":
+        instrument = read_instrument(target)
+        return Findings({"type": "instrument", "instrument": _instrument(instrument)}, instrument)
+    if suffix == ".safetensors":
+        return _model(path)
+    if target in shipped_models("wiener-net"):
+        return _model(find_model(target, "wiener-net"))
+    if suffix in IMAGE_SUFFIXES:
+        image = read_image(path)
+        values = {"lowest": image.min(), "mean": image.mean(dtype=float), "highest": image.max()}
+        return Findings({"type": "image", "shape": image.shape} | {key: float(value) for key, value in values.items()})
+    with reading(path, "file"):
+        first_bytes(path)
+        known = ", ".join(dict.fromkeys([*READERS, ".toml", ".safetensors", *IMAGE_SUFFIXES]))
+        raise InputError(f"its suffix names no known format: give one of {known}")
+
+
+def _is_image_array(path: Path) -> bool:
+    """A .npy file may hold an image or measurements. Those are complex, or pairs of real numbers."""
+    if path.suffix.lower() != ".npy":
+        return False
+    with reading(path, ".npy file"):
+        first_bytes(path)
+        stored = StoredArray.from_file(path)
+    return stored.dtype.kind != "c" and stored.shape[-1:] != (2,)
+
+
+def _instrument(instrument: Instrument) -> dict[str, Any]:
+    radii = np.hypot(*instrument.uv.T)
+    return {key: value for key, value in instrument_fields(instrument)[0].items() if value is not None} | {
+        "samples": instrument.count,
+        "uv_radius": (float(radii.min()), float(radii.max())),
+        "default_method": default_method(instrument).name,
+    }
+
+
+def _observation(recording: Recording) -> Findings:
+    used, amplitude, low, high = 0, 0.0, np.inf, -np.inf
+    for part in recording.parts():
+        good = np.broadcast_to(True if part.flags is None else ~part.flags, part.values.shape)
+        used += int(good.sum())
+        amplitude += float(np.abs(part.values[good]).sum(dtype=float))
+        if part.sigma is not None:
+            sigma = np.broadcast_to(part.sigma, good.shape)[good]
+            low, high = min(low, sigma.min()), max(high, sigma.max())
+    facts = {
+        "type": "observation",
+        "frames": recording.frames,
+        "shape": recording.shape,
+        "flagged": recording.frames * recording.instrument.count - used,
+        "mean_amplitude": amplitude / used,
+        "sigma_range": None if recording.sigma is None else (float(low), float(high)),
+        "instrument": _instrument(recording.instrument),
+    }
+    first = next(recording.parts(1))
+    noise = (
+        None if rows is None else np.broadcast_to(rows, first.values.shape)[0] for rows in (first.sigma, first.flags)
+    )
+    return Findings(facts, recording.instrument, *noise)
+
+
+def _model(path: Path) -> Findings:
+    model = read_model(path)
+    facts = {
+        "type": "model",
+        "method": model.method,
+        "weights": sum(array.size for array in model.weights.values()),
+        "settings": model.settings,
+        "instrument": _instrument(model.instrument),
+        "training": model.training,
+    }
+    return Findings(facts, model.instrument)
+
+
+def _methods() -> Findings:
+    facts = {}
+    for name, method in METHODS.items():
+        settings = {
+            key: f"{field.default}: {field.description}" if field.description else str(field.default)
+            for key, field in method.settings.model_fields.items()
+        }
+        models = {"models": shipped_models(name)} if method.learned else {}
+        facts[name] = {"summary": method.summary, **models, "settings": settings}
+    return Findings(facts)

@@ -1,0 +1,72 @@
+"""`sparsight inspect`."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from sparsight.cli.console import say, say_json
+from sparsight.cli.options import Json, OptionalSpec
+from sparsight.errors import InputError
+
+
+def inspect(
+    target: Annotated[str, Parameter(name="FILE")],
+    /,
+    *,
+    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
+    instrument: OptionalSpec = None,
+    as_json: Json = False,
+) -> None:
+    """Describe an observation, an instrument, a model or an image.
+
+    Args:
+        target: A file; or spider, the name of shipped weights, or the word methods.
+        output: Plot the uv coverage and the point spread function to this file (.png, .pdf or .svg).
+    """
+    from sparsight.cli.facts import examine
+    from sparsight.files.atomic import check_output
+    from sparsight.files.figures import FIGURE_SUFFIXES, write_figure
+    from sparsight.files.instrument_spec import instrument_files
+
+    if output is not None:
+        specs = [spec for spec in (instrument, target if target.lower().endswith(".toml") else None) if spec]
+        check_output(
+            output, [Path(target), *(path for spec in specs for path in instrument_files(spec))], FIGURE_SUFFIXES
+        )
+    found = examine(target, instrument)
+    if output is not None:
+        if found.instrument is None:
+            raise InputError(f"{target}: it has no instrument whose coverage could be plotted: leave out -o")
+        from sparsight.quality.coverage import coverage_figure
+        from sparsight.solvers.pseudo_inverse import psf
+
+        uv = found.instrument.uv if found.flags is None else found.instrument.uv[~found.flags]
+        spread = psf(found.instrument, found.sigma, found.flags)
+        write_figure(output, coverage_figure(uv, spread, Path(target).name.encode(errors="replace").decode()))
+    if as_json:
+        say_json(found.facts)
+        return
+    for line in _lines(found.facts):
+        say(line)
+    if output is not None:
+        say(f"Wrote {output}")
+
+
+def _lines(facts: Mapping[str, Any], indent: str = "") -> Iterator[str]:
+    width = max((len(key) for key, value in facts.items() if not isinstance(value, Mapping)), default=0)
+    for key, value in facts.items():
+        if isinstance(value, Mapping) and value:
+            yield f"{indent}{key}"
+            yield from _lines(value, indent + "  ")
+        else:
+            yield f"{indent}{key:<{width}}  {_text(value)}"
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | tuple) and value:
+        return ", ".join(map(_text, value))
+    if isinstance(value, float):
+        return f"{value:.5g}"
+    return "none" if value in (None, [], (), {}) else str(value)

@@ -1,0 +1,96 @@
+"""`sparsight reconstruct`."""
+
+import math
+import os
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from sparsight.cli.console import progress, say, say_json, warn
+from sparsight.cli.options import DEFAULT_IMAGER, ImagerOptions, Json, Output
+from sparsight.errors import InputError
+
+_PIXELS_PER_PART = 2**22
+_MAX_WARNINGS = 10
+
+
+def reconstruct(
+    data: Path,
+    /,
+    *,
+    output: Output,
+    imager: ImagerOptions = DEFAULT_IMAGER,
+    sigma: float | None = None,
+    estimate_sigma: Annotated[bool, Parameter(show_default=False)] = False,
+    std: Path | None = None,
+    as_json: Json = False,
+) -> None:
+    """Turn measurements into images.
+
+    Args:
+        data: An observation (.npz), or bare values (.npy) with --instrument or a --model file.
+        output: The images: .npy, .fits or .tif (float32), or .png (one numbered file a frame, if there are several).
+        sigma: The total noise of a complex sample. The default is the file's own, or else an estimate.
+        estimate_sigma: Ignore the file's sigmas, and estimate the noise from the data.
+        std: Also write the per-pixel error map to this file, in any of the output's formats.
+    """
+    import numpy as np
+
+    from sparsight.cli.tally import Tally
+    from sparsight.files.image_output import image_output
+    from sparsight.files.observations import open_recording
+
+    if sigma is not None and not 0 <= sigma < math.inf:
+        raise InputError(f"--sigma is {sigma}: give 0 or more, or leave it out")
+    if sigma is not None and estimate_sigma:
+        raise InputError("--sigma and --estimate-sigma contradict each other: give one of them")
+    recording = open_recording(data, imager.named_instrument(), imager.model_instrument())
+    if sigma is not None or estimate_sigma:
+        recording = replace(recording, sigma=None if sigma is None else np.array(sigma))
+    _check_outputs([output] if std is None else [output, std], recording.frames, [data, *imager.inputs()])
+
+    field = recording.instrument.shape
+    shape, tally = (*recording.shape[:-1], *field), Tally(recording.shape[:-1])
+    with ExitStack() as stack:
+        images = stack.enter_context(image_output(output, shape))
+        errors = None if std is None else stack.enter_context(image_output(std, shape, stretch=True))
+        recording.check()
+        update = stack.enter_context(progress("Reconstructing", recording.frames))
+        update(0, "setting up")
+        reconstructor = imager.build(recording.instrument)
+        for part in recording.parts(_PIXELS_PER_PART // math.prod(field)):
+            result = reconstructor(part)
+            if errors is not None:
+                if result.std is None:
+                    raise InputError(f"{std}: {result.method} gives no error map: leave out --std, or use wiener-net")
+                errors.add(result.std)
+            images.add(result.image, result.std)
+            tally.add(result)
+            update(tally.frames, f"{tally.frames:,} of {recording.frames:,} frames")
+
+    for text in tally.warnings[:_MAX_WARNINGS]:
+        warn(f"{data}: {text}")
+    if hidden := tally.warnings[_MAX_WARNINGS:]:
+        warn(f"{data}: and {len(hidden):,} more like these; --json lists them all")
+    written = [each.describe() for each in (images, errors) if each is not None]
+    if as_json:
+        say_json(tally.fields() | {"written": written})
+        return
+    say(tally.summary(estimated=recording.sigma is None))
+    for text in written:
+        say(f"Wrote {text}")
+
+
+def _check_outputs(outputs: list[Path], frames: int, inputs: list[Path]) -> None:
+    from sparsight.files.atomic import check_output
+    from sparsight.files.image_output import OUTPUT_SUFFIXES, output_paths
+
+    taken: set[str] = set()
+    for path in (path for output in outputs for path in output_paths(output, frames)):
+        check_output(path, inputs, OUTPUT_SUFFIXES)
+        if (place := os.path.realpath(path)) in taken:
+            raise InputError(f"{path}: both the images and their error map would go there: give --std another name")
+        taken.add(place)

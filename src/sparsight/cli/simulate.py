@@ -1,0 +1,79 @@
+"""`sparsight simulate`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter, validators
+
+from sparsight.cli.console import counted, progress, say
+from sparsight.cli.options import Output, SettingPairs, Snr, Spec, parse_settings
+
+if TYPE_CHECKING:
+    from sparsight.instruments import Observation
+
+_PIXELS_PER_PART = 2**23
+_MAX_NOTES = 10
+
+
+def simulate(
+    images: Annotated[list[Path], Parameter(name="IMAGE")],
+    /,
+    *,
+    output: Output,
+    instrument: Spec = "spider",
+    snr: Snr = 30.0,
+    seed: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
+    settings: SettingPairs = None,
+) -> None:
+    """Make noisy measurements of images.
+
+    Args:
+        images: PNG, JPEG, TIFF, FITS or .npy files, or folders of them. Each image becomes one frame.
+        output: The observation file to write (.npz).
+        seed: The same seed gives the same noise.
+    """
+    import numpy as np
+
+    from sparsight.files.atomic import check_output, require_space
+    from sparsight.files.images import fit_image, list_images, read_image
+    from sparsight.files.instrument_spec import instrument_files, read_instrument
+    from sparsight.files.observations import WRITERS, write_parts
+    from sparsight.memory import require_memory
+
+    chosen = read_instrument(instrument)
+    paths = [path for given in images for path in (list_images(given) if given.is_dir() else [given])]
+    check_output(output, [*paths, *instrument_files(instrument)], WRITERS)
+    require_space(output, 8 * len(paths) * chosen.count)
+    pixels = chosen.shape[0] * chosen.shape[1]
+    require_memory(32 * pixels, f"simulating an image of shape {chosen.shape}", "give the instrument a smaller shape")
+    count = max(1, _PIXELS_PER_PART // max(pixels, chosen.count))
+    fitted: dict[str, list[Path]] = {}
+
+    def scene(path: Path) -> np.ndarray:
+        image, note = fit_image(read_image(path), chosen.shape)
+        if note is not None:
+            fitted.setdefault(note, []).append(path)
+        return image
+
+    def parts() -> Iterator["Observation"]:
+        generator = np.random.default_rng(seed)
+        for first in range(0, len(paths), count):
+            scenes = scene(paths[0]) if len(paths) == 1 else np.stack([scene(p) for p in paths[first : first + count]])
+            # torch loads only once the first images have been read, so a bad one is reported at once.
+            from sparsight.operators.simulate import simulate as observe
+
+            yield observe(chosen, scenes, snr, generator, **parse_settings(settings, observe))
+            done = min(first + count, len(paths))
+            update(done, f"{done:,} of {len(paths):,} images")
+
+    with progress("Simulating", len(paths)) as update:
+        write_parts(output, (chosen.count,) if len(paths) == 1 else (len(paths), chosen.count), parts())
+
+    groups = list(fitted.items())
+    for note, same in groups[:_MAX_NOTES]:
+        say(f"{same[0]}{f' and {len(same) - 1:,} more' if same[1:] else ''}: {note}")
+    if others := sum(len(same) for _, same in groups[_MAX_NOTES:]):
+        say(f"{counted(others, 'more image')} of other sizes: centre-cropped and resized in the same way")
+    noise = "without noise" if snr == np.inf else f"at {snr:g} dB"
+    say(f"Wrote {output}: {counted(len(paths), 'frame')} of {chosen.count:,} samples {noise}")

@@ -1,0 +1,62 @@
+"""Instruments by name, or from a TOML file with `kind` and the constructor's keywords."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from sparsight.errors import InputError
+from sparsight.files.npy import StoredArray
+from sparsight.files.reading import first_bytes, reading
+from sparsight.instruments import Instrument, build_instrument
+from sparsight.settings import suggest
+
+NAMES = ("spider",)
+# Keys whose value may be the name of a file, relative to the TOML file.
+_ARRAY_KEYS = ("uv",)
+_MAX_BYTES = 2**26
+
+
+def read_instrument(spec: str | os.PathLike[str]) -> Instrument:
+    """The instrument that a name in `NAMES`, or a TOML file, describes."""
+    fields = _fields(spec)
+    with reading(Path(spec), "instrument file"):
+        for key, path in _array_files(spec, fields).items():
+            with reading(path, ".npy file"):
+                first_bytes(path)
+                fields[key] = StoredArray.from_file(path).read()
+        return build_instrument(fields)
+
+
+def instrument_files(spec: str | os.PathLike[str]) -> list[Path]:
+    """Every file that `read_instrument` reads."""
+    return [] if spec in NAMES else [Path(spec), *_array_files(spec, _fields(spec)).values()]
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Any TOML file, in UTF-8 with or without a byte order mark."""
+    with reading(path, "TOML file"):
+        first_bytes(path)
+        if (size := path.stat().st_size) > _MAX_BYTES:
+            raise InputError(f"it has {size:,} bytes and the limit is {_MAX_BYTES:,}: keep long arrays in .npy files")
+        try:
+            return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        except UnicodeDecodeError:
+            raise InputError("it is not UTF-8 text: give a TOML file, saved as UTF-8") from None
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f'it is not valid TOML: {error}: write lines such as key = 1 or key = "text"') from None
+
+
+def _fields(spec: str | os.PathLike[str]) -> dict[str, Any]:
+    if spec in NAMES:
+        return {"kind": spec}
+    path = Path(spec)
+    if not path.suffix and not os.path.exists(path):  # noqa: PTH110 (it is false for a name that is too long)
+        raise InputError(
+            f"unknown instrument {str(spec)!r}: {suggest(str(spec).lower(), list(NAMES))}, or give a TOML file"
+        )
+    return read_toml(path)
+
+
+def _array_files(spec: str | os.PathLike[str], fields: dict[str, Any]) -> dict[str, Path]:
+    return {key: Path(spec).parent / fields[key] for key in _ARRAY_KEYS if isinstance(fields.get(key), str)}

@@ -1,0 +1,68 @@
+"""sparsight's own observation file: a plain .npz archive that holds its instrument.
+
+Format 1 has `format` (an integer), `instrument` (JSON text), `instrument.<name>` for the instrument's arrays, `values`,
+and `sigma` and `flags` where there are some. Every later release must go on reading it.
+"""
+
+import json
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from sparsight.errors import InputError
+from sparsight.files.atomic import atomic_output
+from sparsight.files.npy import StoredArray, write_header
+from sparsight.files.reading import PICKLE_REFUSAL
+from sparsight.files.recording import Recording
+from sparsight.instruments import Instrument, Observation, build_instrument, instrument_fields
+
+FORMAT = 1
+_INSTRUMENT = "instrument."
+
+
+def open_npz(path: Path, instrument: Instrument | None) -> Recording:
+    """The file's own instrument is used, whatever `instrument` is."""
+    with zipfile.ZipFile(path) as archive:
+        members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+    if any(name.endswith(".pkl") for name in members):
+        raise InputError(f"it is a PyTorch pickle; {PICKLE_REFUSAL}")
+
+    def stored(name: str) -> StoredArray:
+        if name not in members:
+            raise InputError(
+                f"it is not a sparsight observation, as it has no {name!r} among {list(members)[:8]}: write it with "
+                "sparsight.write, or save the values alone as .npy and name their instrument"
+            )
+        return StoredArray.from_archive(path, members[name])
+
+    if (version := stored("format").read().item()) != FORMAT:
+        if isinstance(version, int) and version > FORMAT:
+            raise InputError(f"its format, {version}, is newer than this release reads ({FORMAT}): upgrade sparsight")
+        raise ValueError(f"there is no format {version!r}")
+    fields = json.loads(stored("instrument").read().item())
+    arrays = {name.removeprefix(_INSTRUMENT): stored(name).read() for name in members if name.startswith(_INSTRUMENT)}
+    sigma, flags = (stored(name) if name in members else None for name in ("sigma", "flags"))
+    return Recording(path, build_instrument(fields | arrays), stored("values"), sigma, flags)
+
+
+def write_npz(path: Path, shape: tuple[int, ...], parts: Iterable[Observation]) -> None:
+    """Write values of `shape` as they arrive. With several parts, sigmas and flags have a row per frame."""
+    rest: dict[str, list[np.ndarray]] = {}
+    with atomic_output(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        with archive.open("values.npy", "w", force_zip64=True) as file:
+            for index, part in enumerate(parts):
+                if index == 0:
+                    write_header(file, shape, part.values.dtype.str)
+                    fields, arrays = instrument_fields(part.instrument)
+                file.write(np.ascontiguousarray(part.values).data.cast("B"))
+                for name, rows in (("sigma", part.sigma), ("flags", part.flags)):
+                    if rows is not None:
+                        rest.setdefault(name, []).append(rows)
+        members = {"format": np.array(FORMAT), "instrument": np.array(json.dumps(fields))}
+        members |= {_INSTRUMENT + name: array for name, array in arrays.items()}
+        members |= {name: rows[0] if len(rows) == 1 else np.concatenate(rows) for name, rows in rest.items()}
+        for name, array in members.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.lib.format.write_array(file, array, allow_pickle=False)

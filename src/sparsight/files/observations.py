@@ -1,0 +1,53 @@
+"""Observations to and from files. A new format is one module and one row in a table here."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from pkgutil import resolve_name
+
+from sparsight.errors import InputError
+from sparsight.files.atomic import check_output
+from sparsight.files.instrument_spec import read_instrument
+from sparsight.files.reading import first_bytes, reading
+from sparsight.files.recording import Recording
+from sparsight.instruments import Instrument, Observation, differences
+
+# Imported on use. A reader maps (path, instrument or None) to a `Recording`; a writer takes (path, shape, parts).
+READERS = {".npz": "npz:open_npz", ".npy": "bare_values:open_npy"}
+WRITERS = {".npz": "npz:write_npz"}
+
+
+def read(path: str | os.PathLike[str], instrument: Instrument | str | os.PathLike[str] | None = None) -> Observation:
+    """The observation in a file. Bare values need an `instrument`: an object, "spider" or a TOML file."""
+    if isinstance(instrument, str | os.PathLike):
+        instrument = read_instrument(instrument)
+    return open_recording(Path(path), instrument).read()
+
+
+def open_recording(path: Path, instrument: Instrument | None = None, default: Instrument | None = None) -> Recording:
+    """A file's frames, not yet read. `instrument` must agree with the file's own; `default` serves if it has none."""
+    with reading(path, f"{path.suffix} file"):
+        if not isinstance(instrument, Instrument | None):
+            raise InputError(f"the instrument is a {type(instrument).__name__}: give a Spider or an Interferometer")
+        first_bytes(path)
+        if (reader := READERS.get(path.suffix.lower())) is None:
+            raise InputError(f"its suffix names no format of measurements: give a {' or '.join(READERS)} file")
+        recording: Recording = resolve_name(f"sparsight.files.{reader}")(path, instrument or default)
+        if instrument is not None and (found := differences(recording.instrument, instrument)):
+            raise InputError(
+                f"its own instrument differs from the one given ({'; '.join(found)}): leave the instrument out"
+            )
+    return recording
+
+
+def write(path: str | os.PathLike[str], observation: Observation) -> None:
+    """Write values, sigmas, flags and the instrument to one .npz file, which appears whole or not at all."""
+    if not isinstance(observation, Observation):
+        raise InputError(f"{path}: this is a {type(observation).__name__}: give an Observation(values, instrument)")
+    write_parts(Path(path), observation.values.shape, [observation])
+
+
+def write_parts(path: Path, shape: tuple[int, ...], parts: Iterable[Observation]) -> None:
+    """`write` for an observation that is made a few frames at a time, and whose values come to `shape`."""
+    check_output(path, suffixes=WRITERS)
+    resolve_name(f"sparsight.files.{WRITERS[path.suffix.lower()]}")(path, shape, parts)

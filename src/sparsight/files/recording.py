@@ -1,0 +1,103 @@
+"""An observation that stays on disk, and is read whole or a few frames at a time."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import repeat
+from pathlib import Path
+
+import numpy as np
+
+from sparsight.errors import InputError
+from sparsight.files.npy import StoredArray
+from sparsight.files.reading import reading
+from sparsight.instruments import Instrument, Observation
+from sparsight.instruments.observation import check_layout
+
+Array = StoredArray | np.ndarray
+
+_SAMPLES_PER_PART = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """What a reader found in `path`. The arrays are those of `Observation`, each on disk or in memory.
+
+    With `pairs`, the values are real, (..., M, 2): the real part, then the imaginary one.
+    """
+
+    path: Path
+    instrument: Instrument
+    values: Array
+    sigma: Array | None = None
+    flags: Array | None = None
+    pairs: bool = False
+
+    def __post_init__(self) -> None:
+        check_layout(self.shape, np.dtype(complex) if self.pairs else self.values.dtype, self.instrument)
+        for name, array in (("sigma", self.sigma), ("flags", self.flags)):
+            own = () if array is None else array.shape
+            aligned = zip(own[::-1], self.shape[::-1], strict=False)
+            if len(own) > len(self.shape) or any(length not in (1, full) for length, full in aligned):
+                raise InputError(f"{name} has shape {own}, which does not fit values of {self.shape}: save it again")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the complex values, (..., M)."""
+        return self.values.shape[:-1] if self.pairs else self.values.shape
+
+    @property
+    def frames(self) -> int:
+        return math.prod(self.shape[:-1])
+
+    def read(self) -> Observation:
+        with reading(self.path, "observation"):
+            sigma, flags = (None if array is None else _whole(array) for array in (self.sigma, self.flags))
+            return Observation(self._complex(_whole(self.values)), self.instrument, sigma, flags)
+
+    def parts(self, frames: int = _SAMPLES_PER_PART) -> Iterator[Observation]:
+        """Checked observations (n, M) of at most `frames` frames and about a million samples, in row-major order."""
+        count = max(1, min(frames, _SAMPLES_PER_PART // self.instrument.count))
+        frame_shape = self.values.shape[len(self.shape) - 1 :]
+        with reading(self.path, "observation"):
+            for first, values, sigma, flags in zip(
+                range(0, self.frames, count),
+                self._rows(self.values, frame_shape, count),
+                self._noise_rows(self.sigma, count),
+                self._noise_rows(self.flags, count),
+                strict=False,
+            ):
+                yield Observation(self._complex(values), self.instrument, sigma, flags, first_frame=first)
+
+    def check(self) -> None:
+        """Read every frame once, so that a fault near the end is found before the long work starts."""
+        for _ in self.parts():
+            pass
+
+    def _noise_rows(self, array: Array | None, count: int) -> Iterator[np.ndarray | None]:
+        if array is None:
+            return repeat(None)
+        if math.prod(array.shape[:-1]) == 1:
+            return repeat(_whole(array).reshape(-1))
+        return self._rows(array, array.shape[-1:], count)
+
+    def _rows(self, array: Array, frame_shape: tuple[int, ...], count: int) -> Iterator[np.ndarray]:
+        leading = len(array.shape) - len(frame_shape)
+        if isinstance(array, StoredArray) and math.prod(array.shape[:leading]) == self.frames:
+            yield from array.parts(leading, count)
+            return
+        outer = self.shape[:-1] or (1,)
+        spread = np.broadcast_to(_whole(array), (*outer, *frame_shape))
+        for first in range(0, self.frames, count):
+            yield spread[np.unravel_index(np.arange(first, min(first + count, self.frames)), outer)]
+
+    def _complex(self, values: np.ndarray) -> np.ndarray:
+        if not self.pairs:
+            return values
+        single = values.dtype.kind == "f" and values.itemsize <= 4
+        parts = np.array(values, np.float32 if single else np.float64, order="C")
+        return parts.view(np.complex64 if single else np.complex128)[..., 0]
+
+
+def _whole(array: Array) -> np.ndarray:
+    return array.read() if isinstance(array, StoredArray) else array
