@@ -10,7 +10,7 @@ from sparsight.instruments import Instrument, Spider
 from sparsight.instruments.transform import TransformSettings
 from sparsight.networks.settings import WienerNetSettings
 from sparsight.settings import suggest
-from sparsight.solvers.settings import DirtySettings
+from sparsight.solvers.settings import DirtySettings, PrimalDualSettings
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,12 @@ METHODS = {
         Method(
             "pseudo-inverse", "the adjoint with uniform weights, at unit gain", "solvers.pseudo_inverse:PseudoInverse"
         ),
+        Method(
+            "primal-dual",
+            "the sparsest non-negative image, in pixels and eight wavelet bases, that fits the data",
+            "solvers.primal_dual:PrimalDual",
+            PrimalDualSettings,
+        ),
         Method("wiener", "the best linear estimate under a Gaussian prior", "solvers.wiener:Wiener"),
         Method(
             "wiener-net",
@@ -61,4 +67,4 @@ def find_method(name: str) -> Method:
 
 
 def default_method(instrument: Instrument) -> Method:
-    return METHODS["wiener-net" if isinstance(instrument, Spider) else "wiener"]
+    return METHODS["wiener-net" if isinstance(instrument, Spider) else "primal-dual"]

@@ -56,7 +56,7 @@ class Sara:
 
     def analyse(self, images: Tensor) -> Iterator[Tensor]:
         """Ψ' x, for images (B, H, W): one flat (n, B) array for each of `bands`, made as it is asked for."""
-        pixels = images.detach().flatten(1).T.contiguous()
+        pixels = images.detach().permute(1, 2, 0).contiguous().flatten().view(-1, len(images))
         yield pixels.clone()
         for group in self._groups:
             coarse = pixels

@@ -1,0 +1,97 @@
+"""Sparse, non-negative images: Mars et al.'s eqs. 7 and 8 on the SARA dictionary, with nothing to tune."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor, nn
+
+from sparsight.instruments import Instrument, Interferometer, Spider
+from sparsight.memory import require_memory
+from sparsight.operators.base import Operator
+from sparsight.operators.linear import Constant
+from sparsight.solvers import calibration
+from sparsight.solvers.frames import Estimate, Frames, power
+from sparsight.solvers.settings import PrimalDualSettings
+from sparsight.solvers.sparsity import Sparsity
+from sparsight.solvers.splitting import Misfit, Splitting
+from sparsight.solvers.step_sizes import sample_gains, sample_steps
+from sparsight.solvers.wiener_step import WienerStep
+
+# Relative to a frame's root mean square (60 dB). A closer fit takes a first-order method too long.
+_LEAST_SIGMA = 1e-3
+# On a CPU, frames are solved together only while their coefficients stay in cache.
+_PIXELS_PER_PART = 2**16
+
+
+class PrimalDual(nn.Module):
+    """With `χ² = Σ |A x − y|² / sigma²`, minimises over x ≥ 0 either `Σ w |Ψ' x|` within `χ² ≤ ε²` (constrained) or
+    `χ² + λ Σ w |Ψ' x|` (unconstrained). `Sparsity` gives the weights w, and the noise level ε and λ.
+    """
+
+    def __init__(self, instrument: Instrument, operator: Operator, settings: PrimalDualSettings) -> None:
+        super().__init__()
+        self._pixels = operator.shape[0] * operator.shape[1]
+        needed = (260 if settings.reweightings else 150) * self._pixels + 100 * operator.count
+        require_memory(needed, "primal-dual", "use fewer pixels or samples")
+        self.operator, self._instrument, self._settings = operator, instrument, settings
+        self._form = settings.form or ("constrained" if isinstance(instrument, Spider) else "unconstrained")
+        scene = settings.scene or ("compact" if isinstance(instrument, Interferometer) else "extended")
+        self.sparsity = Sparsity(operator.shape, settings.levels, extended=scene == "extended")
+        gains = sample_gains(operator)
+        self._gains, self._steps = Constant(gains.cpu().numpy()), Constant(sample_steps(operator, gains).cpu().numpy())
+
+    @torch.no_grad()
+    def forward(self, frames: Frames) -> Estimate:
+        sigma = frames.sigma
+        if sigma is None:
+            _, rest = calibration.level_and_rest(self._wiener_step, frames)
+            sigma = calibration.estimate_sigma(self._wiener_step, frames, rest)
+        sigma = sigma.clamp(min=_LEAST_SIGMA)
+        good = torch.ones_like(frames.values.real) if frames.good is None else frames.good
+        size = max(1, _PIXELS_PER_PART // self._pixels) if good.is_cpu else len(good)
+        parts = zip(frames.values.split(size), (good / sigma.square()).split(size), strict=True)
+        images, converged = zip(*(self._solve(self.misfit(*part)) for part in parts), strict=True)
+        return Estimate(torch.cat(images), sigma=sigma, converged=torch.cat(converged))
+
+    def misfit(self, values: Tensor, precision: Tensor) -> Misfit:
+        """The data term for values (B, M) whose precision, 1 / sigma², is zero under flags."""
+        parts = 2 if values.is_complex() else 1
+        if self._form == "constrained":
+            # The χ² of pure noise has mean M; this is two standard deviations above it.
+            count = (precision > 0).sum(1, keepdim=True)
+            bound = count + 2 * (2 * count / parts).sqrt()
+            return Misfit(values, precision, bound=self._settings.strength**2 * bound)
+        # The penalty's pull on a feature equals one standard deviation of the noise in the gradient of χ².
+        noise = 2 * ((precision * self._gains.like(precision)).sum(1, keepdim=True) / parts).sqrt()
+        return Misfit(values, precision, weight=self._settings.strength * noise / self.sparsity.fine_weight)
+
+    @cached_property
+    def _wiener_step(self) -> WienerStep:
+        """Only a frame without a sigma needs it, and it may take a factorisation."""
+        return WienerStep(self._instrument, self.operator)
+
+    def _solve(self, misfit: Misfit) -> tuple[Tensor, Tensor]:
+        settings, steps = self._settings, self._steps.like(misfit.precision)
+        image = self._start(misfit, steps)
+        weights = self.sparsity.weights(image)
+        for reweighting in range(settings.reweightings + 1):
+            if reweighting:
+                weights = self.sparsity.reweighted(image, softness=0.5 ** (reweighting - 1))
+            splitting = Splitting(self.operator, steps, self.sparsity, weights, misfit)
+            image, converged = splitting.solve(image, settings.iterations, settings.tolerance, settings.stop_early)
+        if misfit.bound is None:
+            # This form has a minimum even for data that no non-negative image explains.
+            chi2 = misfit.chi_squared(self.operator(image) - misfit.values)[:, 0] / (misfit.precision > 0).sum(1)
+            converged &= chi2 <= settings.max_chi2 * max(1, settings.strength) ** 2
+        return image, converged
+
+    def _start(self, misfit: Misfit, steps: Tensor) -> Tensor:
+        """The flat image that fits best, plus the weighted adjoint of what it leaves."""
+        # Samples far noisier than the rest must not set the image's size, from which the steps follow.
+        typical = misfit.precision.masked_fill(misfit.precision == 0, torch.nan).nanmedian(1, keepdim=True).values
+        weights = steps * (misfit.precision / typical).clamp(max=1)
+        flat = self.operator(steps.new_ones(self.operator.shape))
+        # The 0.001 is a broad prior, for coverage that is blind to a flat image.
+        seen = (weights * power(flat)).sum(1, keepdim=True) + 1e-3 * self._pixels
+        level = (weights * (misfit.values * flat.conj()).real).sum(1, keepdim=True) / seen
+        return (level[..., None] + self.operator.adjoint(weights * (misfit.values - level * flat))).clamp(min=0)
