@@ -17,7 +17,7 @@ from sparsight.solvers.splitting import Misfit, Splitting
 from sparsight.solvers.step_sizes import sample_gains, sample_steps
 from sparsight.solvers.wiener_step import WienerStep
 
-# Relative to a frame's root mean square (60 dB). A closer fit takes a first-order method too long.
+# Relative to a frame's weighted root mean square (60 dB). A closer fit takes a first-order method too long.
 _LEAST_SIGMA = 1e-3
 # On a CPU, frames are solved together only while their coefficients stay in cache.
 _PIXELS_PER_PART = 2**16
@@ -31,7 +31,7 @@ class PrimalDual(nn.Module):
     def __init__(self, instrument: Instrument, operator: Operator, settings: PrimalDualSettings) -> None:
         super().__init__()
         self._pixels = operator.shape[0] * operator.shape[1]
-        needed = (260 if settings.reweightings else 150) * self._pixels + 100 * operator.count
+        needed = (450 if settings.reweightings else 300) * self._pixels + 100 * operator.count
         require_memory(needed, "primal-dual", "use fewer pixels or samples")
         self.operator, self._instrument, self._settings = operator, instrument, settings
         self._form = settings.form or ("constrained" if isinstance(instrument, Spider) else "unconstrained")
@@ -46,7 +46,9 @@ class PrimalDual(nn.Module):
         if sigma is None:
             _, rest = calibration.level_and_rest(self._wiener_step, frames)
             sigma = calibration.estimate_sigma(self._wiener_step, frames, rest)
-        sigma = sigma.clamp(min=_LEAST_SIGMA)
+        precision = frames.precision()
+        signal = (frames.mean(precision * power(frames.values)) / frames.mean(precision)).sqrt()
+        sigma = sigma.maximum(_LEAST_SIGMA * signal.clamp(min=1e-6))
         good = torch.ones_like(frames.values.real) if frames.good is None else frames.good
         size = max(1, _PIXELS_PER_PART // self._pixels) if good.is_cpu else len(good)
         parts = zip(frames.values.split(size), (good / sigma.square()).split(size), strict=True)
