@@ -8,7 +8,7 @@ import math
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, Protocol, TextIO
 
 # Where there is no terminal to draw a bar on, progress is a line this often.
@@ -69,7 +69,7 @@ def progress(description: str, total: float) -> Iterator[Update]:
             parts = (f"{done / total:.0%}", status, "" if left is None else f"{left // 60:.0f}:{left % 60:02.0f} left")
             _print(f"{description}: {', '.join(filter(None, parts))}", sys.stderr)
 
-    with bar:
+    with nullcontext() if bar.disable else bar:
         yield update
 
 

@@ -2,9 +2,13 @@
 
 from importlib.resources import files
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sparsight.cli.console import progress, say
 from sparsight.cli.options import Device, Output, Snr, Spec
+
+if TYPE_CHECKING:
+    from sparsight.instruments import Instrument
 
 # These are inside scikit-image's wheel; some of its other samples are downloaded on first use.
 _PHOTOGRAPHS = ("astronaut.png", "camera.png", "coffee.png")
@@ -18,43 +22,45 @@ def demo(*, output: Output = Path("demo"), instrument: Spec = "spider", snr: Snr
     Args:
         output: The folder for demo.png; it is made if need be.
     """
-    import numpy as np
-
-    from sparsight.files.atomic import check_output, writing
-    from sparsight.files.figures import write_figure
-    from sparsight.files.images import fit_image, read_image
+    from sparsight.files.atomic import check_output, output_folder
     from sparsight.files.instrument_spec import instrument_files, read_instrument
 
     chosen, path = read_instrument(instrument), output / "demo.png"
-    with writing(output):
-        output.mkdir(parents=True, exist_ok=True)
-    check_output(path, instrument_files(instrument))
+    with output_folder(output):
+        check_output(path, instrument_files(instrument))
+        _compare(chosen, snr, device, path)
+    say(f"Wrote {path}")
 
+
+def _compare(instrument: "Instrument", snr: float, device: str | None, path: Path) -> None:
+    import numpy as np
+
+    from sparsight.files.figures import write_figure
+    from sparsight.files.images import fit_image, read_image
+    from sparsight.methods.reconstructor import Reconstructor
+    from sparsight.operators.simulate import simulate
+    from sparsight.quality.comparison import Column, comparison_figure
+    from sparsight.quality.metrics import psnr
+    from sparsight.solvers.pseudo_inverse import psf
+
+    photographs = [read_image(str(files("skimage") / "data" / name)) for name in _PHOTOGRAPHS]
+    truths = np.stack([fit_image(photograph, instrument.shape)[0] for photograph in photographs])
+    frames = simulate(instrument, truths, snr, seed=0).values
+    columns: list[Column] = []
     with progress("Reconstructing", len(_METHODS)) as update:
-        from sparsight.methods.reconstructor import Reconstructor
-        from sparsight.operators.simulate import simulate
-        from sparsight.quality.comparison import Column, comparison_figure
-        from sparsight.quality.metrics import psnr
-        from sparsight.solvers.pseudo_inverse import psf
-
-        photographs = [read_image(str(files("skimage") / "data" / name)) for name in _PHOTOGRAPHS]
-        truths = np.stack([fit_image(photograph, chosen.shape)[0] for photograph in photographs])
-        frames = simulate(chosen, truths, snr, seed=0).values
-        columns: list[Column] = []
         for method in _METHODS:
             update(len(columns), method)
-            imager = Reconstructor(chosen, method, device=device)
+            imager = Reconstructor(instrument, method, device=device)
             # The first round gives the images, and warms the method up for the timed ones.
             images = np.stack([imager(frame).image for frame in frames])
             seconds = np.median([imager(frame).seconds for _ in range(_TIMED_ROUNDS) for frame in frames])
             columns.append(Column(method, images, float(seconds)))
 
     caption = (
-        f"{chosen.count:,} visibilities at {snr:g} dB\nfor {chosen.shape[0]}×{chosen.shape[1]} pixels.\n\n"
+        f"{instrument.count:,} visibilities at {snr:g} dB\nfor {truths.shape[1]}×{truths.shape[2]} pixels.\n\n"
         "No method is told the noise.\nScores are PSNR. Times are for\n"
         f"one frame, once set up ({imager.device.type.upper()})."
     )
-    write_figure(path, comparison_figure(truths, columns, chosen.uv, psf(chosen), caption))
+    write_figure(path, comparison_figure(truths, columns, instrument.uv, psf(instrument), caption))
     for column in columns:
         say(f"{column.method:<15} {psnr(column.images, truths).mean():5.1f} dB {1000 * column.seconds:7.1f} ms a frame")
-    say(f"Wrote {path}")

@@ -36,13 +36,13 @@ def simulate(
     import numpy as np
 
     from sparsight.files.atomic import check_output, require_space
-    from sparsight.files.images import fit_image, list_images, read_image
+    from sparsight.files.images import fit_image, gather_images, read_image
     from sparsight.files.instrument_spec import instrument_files, read_instrument
     from sparsight.files.observations import WRITERS, write_parts
     from sparsight.memory import require_memory
 
     chosen = read_instrument(instrument)
-    paths = [path for given in images for path in (list_images(given) if given.is_dir() else [given])]
+    paths = gather_images(images)
     check_output(output, [*paths, *instrument_files(instrument)], WRITERS)
     require_space(output, 8 * len(paths) * chosen.count)
     pixels = chosen.shape[0] * chosen.shape[1]

@@ -18,6 +18,7 @@ class OutputError(InputError, OSError):
 
 _REMEDIES = {
     errno.ENOENT: "create its folder first",
+    errno.EEXIST: "name a folder, not a file",
     errno.ENOSPC: "free some space, or write to another disk",
     errno.ENAMETOOLONG: "choose a shorter name",
 }
@@ -51,6 +52,21 @@ def atomic_output(path: Path) -> Iterator[Path]:
             temporary.replace(target)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def output_folder(path: Path) -> Iterator[None]:
+    """Make a folder and its parents if need be. Those that the block leaves empty are removed again."""
+    missing: list[Path] = []
+    try:
+        with writing(path):
+            missing += [folder for folder in (path, *path.parents) if not folder.exists()]
+            path.mkdir(parents=True, exist_ok=True)
+        yield
+    finally:
+        for folder in missing:
+            with suppress(OSError):
+                folder.rmdir()
 
 
 def check_output(path: Path, inputs: Iterable[Path] = (), suffixes: Collection[str] = ()) -> None:

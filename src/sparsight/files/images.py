@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import NamedTuple
@@ -36,20 +37,25 @@ _NAMES = ", ".join(entry.name for entry in _FORMATS[:-1]) + f" or {_FORMATS[-1].
 def read_image(path: str | os.PathLike[str]) -> np.ndarray:
     """Grey float32 (H, W), upright. Unsigned samples of up to 16 bits become 0..1; the rest keep their values."""
     path = Path(path)
-    with reading(path, "image"):
-        start = first_bytes(path)
-        entry = next((entry for entry in _FORMATS if start.startswith(entry.signatures)), None)
-        if entry is None:
-            raise InputError(f"it is not a {_NAMES} image: convert it to one of those")
+    entry = _format(path)
     reader = resolve_name(f"sparsight.files.{entry.reader}")
     with reading(path, f"{entry.name} image"), np.errstate(invalid="ignore", over="ignore"):
-        image = np.require(reader(path), np.float32, "CW")
+        image = np.require(reader(path), np.float32, ["C", "W"])
         if (bad := ~np.isfinite(image)).any():
             row, column = divmod(int(bad.argmax()), image.shape[1])
             raise InputError(
                 f"it has NaN or infinite pixels ({bad.sum():,}, the first at row {row}, column {column}): fill them in"
             )
     return image
+
+
+def _format(path: Path) -> _Format:
+    with reading(path, "image"):
+        start = first_bytes(path)
+        for entry in _FORMATS:
+            if start.startswith(entry.signatures):
+                return entry
+        raise InputError(f"it is not a {_NAMES} image: convert it to one of those")
 
 
 def fit_image(image: np.ndarray, shape: tuple[int, int]) -> tuple[np.ndarray, str | None]:
@@ -84,6 +90,18 @@ def list_images(folder: str | os.PathLike[str]) -> list[Path]:
         if not paths:
             raise InputError(f"it holds no {_NAMES} images: name the folder that holds them, not one above it")
     return sorted(paths, key=_natural_order)
+
+
+def gather_images(given: Iterable[Path]) -> list[Path]:
+    """Files as they are and folders as their images, each checked to start as an image does."""
+    paths: list[Path] = []
+    for path in given:
+        with reading(path, "image"):
+            folder = path.is_dir()
+        paths += list_images(path) if folder else [path]
+    for path in paths:
+        _format(path)
+    return paths
 
 
 def _natural_order(path: Path) -> tuple[list[int | str], str]:

@@ -35,6 +35,8 @@ class StoredArray:
         self.nbytes = math.prod(self.shape) * self.dtype.itemsize
         if min(self.shape, default=0) < 0 or size - self._start < self.nbytes:
             raise EOFError(f"it is truncated: {size - self._start:,} of {self.nbytes:,} bytes of data are there")
+        if size - self._start > self.nbytes:
+            raise InputError("more data follows its first array: stack the frames, and save them with one numpy.save")
 
     @classmethod
     def from_file(cls, path: Path) -> Self:
@@ -53,6 +55,10 @@ class StoredArray:
         """Arrays of up to `count` frames each, where the first `leading` axes number the frames in row-major order."""
         frames, frame_shape = math.prod(self.shape[:leading]), self.shape[leading:]
         if self._column_major:
+            # An archive's checksum is compared only when a member is read straight through.
+            with self._open() as file:
+                while file.read(2**20):
+                    pass
             step = count * max(1, _BYTES_PER_PASS * frames // (self.nbytes * count))
             for first in range(0, frames, step):
                 block = self._gather(leading, np.arange(first, min(first + step, frames)))

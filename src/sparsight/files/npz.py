@@ -41,10 +41,11 @@ def open_npz(path: Path, instrument: Instrument | None) -> Recording:
         if isinstance(version, int) and version > FORMAT:
             raise InputError(f"its format, {version}, is newer than this release reads ({FORMAT}): upgrade sparsight")
         raise ValueError(f"there is no format {version!r}")
+    # Opening every member catches a damaged name in the index, which would pass for a file without sigmas or flags.
+    found = {name: stored(name) for name in members}
     fields = json.loads(stored("instrument").read().item())
-    arrays = {name.removeprefix(_INSTRUMENT): stored(name).read() for name in members if name.startswith(_INSTRUMENT)}
-    sigma, flags = (stored(name) if name in members else None for name in ("sigma", "flags"))
-    return Recording(path, build_instrument(fields | arrays), stored("values"), sigma, flags)
+    arrays = {name.removeprefix(_INSTRUMENT): found[name].read() for name in found if name.startswith(_INSTRUMENT)}
+    return Recording(path, build_instrument(fields | arrays), stored("values"), found.get("sigma"), found.get("flags"))
 
 
 def write_npz(path: Path, shape: tuple[int, ...], parts: Iterable[Observation]) -> None:

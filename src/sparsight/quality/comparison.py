@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from sparsight.quality.coverage import draw_coverage, draw_psf
 from sparsight.quality.metrics import psnr
@@ -24,9 +25,9 @@ def comparison_figure(
 ) -> Figure:
     """A row for each of at least three truths (n, H, W) in 0..1, beside the coverage, the PSF and the caption."""
     rows, across = len(truths), 2 + len(columns)
-    figure = Figure(figsize=(2.5 * across + 0.3, 2.5 * rows + 0.3), layout="constrained")
-    figure.get_layout_engine().set(w_pad=0.03, h_pad=0.03, wspace=0, hspace=0)  # type: ignore[union-attr, call-arg]
-    instrument, gallery = figure.subfigures(1, 2, width_ratios=[1.05, across - 1])
+    layout = ConstrainedLayoutEngine(w_pad=0.03, h_pad=0.03, wspace=0, hspace=0)
+    figure = Figure(figsize=(2.5 * across + 0.3, 2.5 * rows + 0.3), layout=layout)
+    instrument, gallery = figure.subfigures(1, 2, squeeze=False, width_ratios=[1.05, across - 1])[0]
 
     coverage, spread, text = instrument.subplots(3)
     draw_coverage(coverage, uv, reach=1.1 * np.abs(uv).max() or np.pi)

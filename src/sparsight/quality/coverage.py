@@ -14,12 +14,16 @@ _TICKS = ((-np.pi, -np.pi / 2, 0, np.pi / 2, np.pi), ("−π", "−π/2", "0", "
 def draw_coverage(axes: Axes, uv: np.ndarray, reach: float = np.pi) -> None:
     """Samples (M, 2) out to ±`reach`, with the mirror points that a real image implies in a lighter colour."""
     shown = uv if len(uv) <= _MAX_POINTS else np.random.default_rng(0).choice(uv, _MAX_POINTS, replace=False)
-    size = float(np.clip(4000 / len(shown), 0.3, 12))
-    axes.scatter(*-shown.T, s=size, color="#f0b27a", linewidths=0, label="mirrored", rasterized=True)
-    axes.scatter(*shown.T, s=size, color="#1a5276", linewidths=0, label="measured", rasterized=True)
+    size = _dot_area(len(uv))
+    axes.scatter(-shown[:, 0], -shown[:, 1], s=size, color="#f0b27a", linewidths=0, label="mirrored", rasterized=True)
+    axes.scatter(shown[:, 0], shown[:, 1], s=size, color="#1a5276", linewidths=0, label="measured", rasterized=True)
     axes.set_xticks(*_TICKS)
     axes.set_yticks(*_TICKS)
     axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
+
+
+def _dot_area(count: int) -> float:
+    return min(max(4000 / count, 0.3), 12)
 
 
 def draw_psf(axes: Axes, psf: np.ndarray) -> AxesImage:
@@ -38,8 +42,7 @@ def coverage_figure(uv: np.ndarray, psf: np.ndarray, title: str) -> Figure:
 
     draw_coverage(plane, uv)
     plane.set(title=f"uv coverage, {len(uv):,} samples", xlabel="u (radians per pixel)", ylabel="v (radians per pixel)")
-    for handle in plane.legend(loc="upper right", reverse=True).legend_handles:
-        handle.set(sizes=[20])  # type: ignore[union-attr]
+    plane.legend(loc="upper right", reverse=True, markerscale=(20 / _dot_area(len(uv))) ** 0.5)
 
     figure.colorbar(draw_psf(spread, psf), ticks=[-1, -0.1, -0.01, 0, 0.01, 0.1, 1], format="%g", shrink=0.9)
     spread.set(title="point spread function", xlabel="columns from the centre", ylabel="rows from the centre")
