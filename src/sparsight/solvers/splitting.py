@@ -17,8 +17,10 @@ from sparsight.solvers.sparsity import Sparsity, total
 _RELAXATION = 1.9
 # The part of the step-size limit that goes to the samples; the coefficients have the rest.
 _DATA_SHARE = 0.5
-# The primal step over the ratio of the image's size to the duals'.
-_BALANCE = 0.5
+# The primal step over the ratio of the image's size to the duals': at the start, and its limits.
+_BALANCE, _BALANCE_RANGE = 0.5, (0.05, 5.0)
+# The ratio of the two kinds of error at which convergence is fastest.
+_SLOPE_OVER_GAP = 3.0
 # Iterations between tests of convergence, which cost about one iteration each.
 _PERIOD = 20
 _LARGE_BLOCK = 31 * 2**20
@@ -65,30 +67,36 @@ class Splitting:
         self._least_objective = 1e-2 * self._sparsity.value(start, self._weights) + _TINY
         self._least_size = 1e-2 * _size(start) + _TINY
         self._largest_u = total(*(w.square().expand_as(u) for w, u in zip(self._weights, self._u, strict=True)))
-        self._set_steps(start)
+        balance = torch.full_like(self._least_size, _BALANCE)
+        self._set_steps(start, balance)
 
         best, converged = start, torch.zeros(len(start), dtype=torch.bool, device=start.device)
         for iteration in range(1, iterations + 1):
             gradient = self._sparsity.synthesise(self._u).add_(self._operator.adjoint(self._v))
             image = torch.addcmul(self._x, gradient, self._step[..., None], value=-1).clamp_(min=0)
             last, pause = iteration == iterations, iteration % _PERIOD == 0
-            if last or (pause and stop_early):
-                best = torch.where(converged[:, None, None], best, image)
-                converged |= self._error(image, gradient)[:, 0] <= tolerance
+            if last or pause:
+                gap, excess, slope = self._errors(image, gradient)
+                if last or stop_early:
+                    best = torch.where(converged[:, None, None], best, image)
+                    converged |= (gap + slope).maximum(excess)[:, 0] <= tolerance
                 if last or converged.all():
                     break
+                # A longer primal step lowers the slope, and longer dual steps the other two.
+                tilt = (slope + _TINY) / (_SLOPE_OVER_GAP * gap.maximum(excess) + _TINY)
+                balance = (balance * tilt.clamp(1 / 4, 4) ** (1 / 4)).clamp(*_BALANCE_RANGE)
             ahead = torch.lerp(self._x, image, 2.0)
             self._update_coefficients(ahead)
             self._update_samples(ahead)
             self._x.lerp_(image, _RELAXATION)
             if pause:
-                self._set_steps(image)
+                self._set_steps(image, balance)
         return best, converged
 
-    def _set_steps(self, image: Tensor) -> None:
+    def _set_steps(self, image: Tensor, balance: Tensor) -> None:
         """Trade the primal step against the dual ones by the sizes of the variables, which settle as they converge."""
         duals = self._largest_u / self._coefficient_step + (power(self._v) / self._sample_steps).sum(1, keepdim=True)
-        self._step = _BALANCE * (_size(image) + self._least_size) / duals.sqrt()
+        self._step = balance * (_size(image) + self._least_size) / duals.sqrt()
         self._step.clamp_(min=1e-15)
 
     def _update_coefficients(self, ahead: Tensor) -> None:
@@ -108,17 +116,17 @@ class Splitting:
                 inverse = torch.addcmul(steps, self._multiplier, misfit.precision).reciprocal_()
                 terms = energy * inverse * inverse
                 chi_squared = terms.sum(1, keepdim=True)
-                slope = terms.mul_(inverse).mul_(misfit.precision).sum(1, keepdim=True) + _TINY
-                change = ((chi_squared / misfit.bound).sqrt_() - 1) * chi_squared / slope
+                derivative = terms.mul_(inverse).mul_(misfit.precision).sum(1, keepdim=True) + _TINY
+                change = ((chi_squared / misfit.bound).sqrt_() - 1) * chi_squared / derivative
                 self._multiplier = (self._multiplier + change).clamp_(min=0)
         pull = self._multiplier * misfit.precision
         self._v.lerp_(z.mul_(pull / (pull + steps)), _RELAXATION)
 
-    def _error(self, image: Tensor, gradient: Tensor) -> Tensor:
-        """An estimate of the objective's relative distance from its minimum, or the bound's excess if that is larger.
+    def _errors(self, image: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Relative errors that vanish at the solution. The gap and the slope add up to an estimate of the duality gap.
 
-        The duality gap is a sum of three terms that each vanish at the solution: one for the penalty, one for the data,
-        and the gradient, where positivity does not absorb it, over a distance of the image's own size.
+        The gap is how far u and v are from being gradients of the penalty and the data term; the excess is that of χ²
+        over its bound; the slope is the gradient that positivity does not absorb, over the image's own size.
         """
         misfit, v = self._misfit, self._v
         objective, aligned = torch.zeros_like(self._step), torch.zeros_like(self._step)
@@ -140,8 +148,9 @@ class Splitting:
             excess = torch.zeros_like(gap)
 
         unabsorbed = torch.where(image > 0, gradient, gradient.clamp(max=0))
-        gap += unabsorbed.flatten(1).norm(dim=1, keepdim=True) * _size(image)
-        return (gap / (objective + self._least_objective)).maximum(excess)
+        slope = unabsorbed.flatten(1).norm(dim=1, keepdim=True) * _size(image)
+        objective += self._least_objective
+        return gap / objective, excess, slope / objective
 
 
 def _size(images: Tensor) -> Tensor:
