@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from sparsight.quality.coverage import draw_coverage, draw_psf
 from sparsight.quality.metrics import psnr
+
+# In inches.
+_PANEL, _GAP, _TITLE, _MARGIN = 2.45, 0.06, 0.42, 0.14
 
 
 class Column(NamedTuple):
@@ -24,12 +26,17 @@ def comparison_figure(
     truths: np.ndarray, columns: Sequence[Column], uv: np.ndarray, psf: np.ndarray, caption: str
 ) -> Figure:
     """A row for each of at least three truths (n, H, W) in 0..1, beside the coverage, the PSF and the caption."""
-    rows, across = len(truths), 2 + len(columns)
-    layout = ConstrainedLayoutEngine(w_pad=0.03, h_pad=0.03, wspace=0, hspace=0)
-    figure = Figure(figsize=(2.5 * across + 0.3, 2.5 * rows + 0.3), layout=layout)
-    instrument, gallery = figure.subfigures(1, 2, squeeze=False, width_ratios=[1.05, across - 1])[0]
+    step = _PANEL + _GAP
+    width, height = step * (2 + len(columns)) + 2 * _MARGIN, step * len(truths) + _TITLE + _MARGIN
+    figure = Figure(figsize=(width, height))
 
-    coverage, spread, text = instrument.subplots(3)
+    def panel(row: int, column: int, inset: float = 0) -> Axes:
+        """The axes of a cell, less an `inset` that leaves room for labels."""
+        left, top, side = _MARGIN + column * step, _TITLE + row * step, _PANEL - inset
+        left, top = left + 0.7 * inset, top + (0.45 * inset if row else 0)
+        return figure.add_axes((left / width, 1 - (top + side) / height, side / width, side / height))
+
+    coverage, spread, text = (panel(row, 0, inset=0.45) for row in range(3))
     draw_coverage(coverage, uv, reach=1.1 * np.abs(uv).max() or np.pi)
     coverage.set_title("uv coverage")
     draw_psf(spread, psf)
@@ -37,9 +44,9 @@ def comparison_figure(
     for axes in (coverage, spread):
         axes.tick_params(labelsize=8)
     text.set_axis_off()
-    text.text(0, 0.92, caption, va="top", fontsize=9.5, linespacing=1.5, parse_math=False, in_layout=False)
+    text.text(0, 1, caption, va="top", fontsize=9.5, linespacing=1.5, parse_math=False)
 
-    grid = gallery.subplots(rows, across - 1, squeeze=False)
+    grid = np.array([[panel(row, 1 + index) for index in range(1 + len(columns))] for row in range(len(truths))])
     grid[0, 0].set_title("truth")
     for axes, truth in zip(grid[:, 0], truths, strict=True):
         _draw_image(axes, truth)
