@@ -1,3 +1,5 @@
+from unittest import mock
+
 import cvxpy
 import numpy as np
 import pytest
@@ -205,15 +207,15 @@ def test_stopping_short_is_reported_and_a_fixed_count_runs_in_full():
     observation = ss.simulate(array(), source(), seed=0)
     assert not solve(observation, iterations=5).converged
 
-    def forward_calls(**settings):
-        imager, calls = ss.Reconstructor(array(), levels=2, **settings), []
-        imager.operator.register_forward_hook(lambda *_: calls.append(1))
-        assert imager(observation).converged
-        return len(calls)
+    def iterations_run(**settings):
+        imager = ss.Reconstructor(array(), levels=2, **settings)
+        with mock.patch.object(imager.operator, "adjoint", wraps=imager.operator.adjoint) as adjoint:
+            assert imager(observation).converged
+        # One call makes the starting image.
+        return adjoint.call_count - 1
 
-    fixed = forward_calls(iterations=300, stop_early=False)
-    assert forward_calls(iterations=310, stop_early=False) == fixed + 10
-    assert forward_calls(iterations=300) < fixed
+    assert iterations_run(iterations=300, stop_early=False) == 300
+    assert iterations_run(iterations=300) < 300
 
 
 @pytest.mark.parametrize(
