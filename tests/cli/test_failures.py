@@ -109,6 +109,15 @@ def test_a_job_too_large_for_memory_says_what_it_needs(desk, run, monkeypatch):
     assert "GB of memory" in run("simulate photos --instrument vast.toml -o a.npz", status=2).err
 
 
+def test_a_reader_that_leaves_early_is_no_failure():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "wb") as pipe:
+        command = [sys.executable, "-m", "sparsight", "inspect", "spider"]
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, check=False)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
 def learn_nothing():
     raise TrainingError("nothing was learned")
 

@@ -88,7 +88,7 @@ def test_progress_goes_to_standard_error(desk, run, monkeypatch, two_frames_a_pa
     monkeypatch.setattr("rich.console.Console.is_terminal", terminal)
     monkeypatch.setenv("TERM", "xterm")
     printed = run("reconstruct obs.npz --method dirty -o a.npy")
-    assert "3 of 3 frames" in printed.err and ("\x1b" in printed.err) == terminal
+    assert "100%" in printed.err and ("\x1b" in printed.err) == terminal
     assert "Reconstructing" not in printed.out
 
 

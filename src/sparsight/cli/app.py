@@ -18,6 +18,7 @@ COMMANDS = (
     "demo",
     "simulate",
     "reconstruct",
+    "train",
     "inspect",
 )
 

@@ -5,6 +5,7 @@ Text is printed as it is: never wrapped, and never read as markup.
 
 import json
 import math
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -29,7 +30,7 @@ def fail(text: str) -> None:
 
 def say_json(fields: dict[str, Any]) -> None:
     """One line of strict JSON: arrays become lists, and NaN and infinity null."""
-    print(json.dumps(_plain(fields), allow_nan=False))
+    _write(json.dumps(_plain(fields), allow_nan=False), sys.stdout)
 
 
 def counted(count: int, noun: str) -> str:
@@ -77,7 +78,15 @@ def _print(text: str, stream: TextIO) -> None:
     """Control characters, and those that the stream cannot encode, are shown as escapes."""
     visible = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
     encoding = getattr(stream, "encoding", None) or "utf-8"
-    print(visible.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    _write(visible.encode(encoding, "backslashreplace").decode(encoding), stream)
+
+
+def _write(line: str, stream: TextIO) -> None:
+    try:
+        print(line, file=stream, flush=True)
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. The work carries on, and the rest of the text is dropped.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _plain(value: Any) -> Any:

@@ -62,6 +62,7 @@ def reconstruct(
         update(0, "setting up")
         reconstructor = imager.build(recording.instrument)
         for part in recording.parts(_PIXELS_PER_PART // math.prod(field)):
+            update(tally.frames, f"{tally.frames:,} of {recording.frames:,} frames")
             result = reconstructor(part)
             if errors is not None:
                 if result.std is None:
@@ -69,7 +70,7 @@ def reconstruct(
                 errors.add(result.std)
             images.add(result.image, result.std)
             tally.add(result)
-            update(tally.frames, f"{tally.frames:,} of {recording.frames:,} frames")
+        update(tally.frames, "saving")
 
     for text in tally.warnings[:_MAX_WARNINGS]:
         warn(f"{data}: {text}")
