@@ -131,7 +131,8 @@ class Reconstructor:
         sigma = estimate.sigma if frames.sigma is None or exact else frames.sigma
         if sigma is None:
             return np.full(len(frames.values), np.nan), np.full(len(frames.values), np.nan)
-        chi2 = frames.mean(power(frames.values - self.operator(estimate.image)) / sigma.square())
+        residual = frames.values - self.operator(estimate.image) if estimate.residual is None else estimate.residual
+        chi2 = frames.mean(power(residual) / sigma.square())
         typical = sigma if sigma.shape[1] == 1 else frames.mean(sigma.square()).sqrt()
         return typical[:, 0].double().cpu().numpy(), chi2[:, 0].double().cpu().numpy()
 

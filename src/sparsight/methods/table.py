@@ -54,7 +54,7 @@ METHODS = {
             "`wiener`, then small networks that alternate with steps back to the data",
             "networks.wiener_net:WienerNet",
             WienerNetSettings,
-            recipe={},
+            recipe={"learning_rate": 0.015, "weight_decay": 0.02},
         ),
     )
 }

@@ -49,12 +49,12 @@ def apply_linear(x: Tensor, forward: Map, adjoint: Map) -> Tensor:
     return _Linear.apply(x, forward, adjoint) if x.requires_grad and torch.is_grad_enabled() else forward(x)
 
 
-_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b.T`, without a gradient. On AMD processors oneDNN is up to twice as fast as torch's default, MKL."""
-    if _ONEDNN and a.is_cpu and a.dtype == torch.float32 and a.numel() * len(b) > 2**21:
+    if ONEDNN and a.is_cpu and a.dtype == torch.float32 and a.numel() * len(b) > 2**21:
         return torch.ops.mkldnn._linear_pointwise.default(a, b, None, "none", [], "")
     return a @ b.T
 

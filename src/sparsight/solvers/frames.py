@@ -42,13 +42,15 @@ class Frames:
 class Estimate:
     """Images (B, H, W) in the units of their `Frames`, with whatever else the method found out.
 
-    `sigma` is the noise that the method assumed, (B, 1) or (B, M); `converged` is (B,), or None where nothing iterates.
+    `sigma` is the noise that the method assumed, (B, 1) or (B, M); `converged` is (B,), or None where nothing
+    iterates; `residual` is `values − A image`, (B, M), where the method has it at hand.
     """
 
     image: Tensor
     std: Tensor | None = None
     sigma: Tensor | None = None
     converged: Tensor | None = None
+    residual: Tensor | None = None
 
 
 def power(values: Tensor) -> Tensor:

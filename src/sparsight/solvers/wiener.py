@@ -26,11 +26,9 @@ class Posterior:
         self.sigma = self.contrast * self.noise.sqrt()
         self._converged: Tensor | None = None
 
-    def correction(self, image: Tensor | None = None, noise_factor: Tensor | float = 1.0) -> Tensor:
-        """The Wiener step on what `image` leaves of the data; with no image, the posterior mean."""
-        residual = self.values if image is None else self.values - self._step.operator(image)
-        noise = (self.noise * noise_factor).clamp(min=self._step.noise_floor)
-        correction, converged = self._step(residual, noise, self._good)
+    def correction(self, residual: Tensor | None = None) -> Tensor:
+        """The Wiener step on a residual; on the values themselves, by default, it gives the posterior mean."""
+        correction, converged = self._step(self.values if residual is None else residual, self.noise, self._good)
         if converged is not None:
             self._converged = converged if self._converged is None else converged & self._converged
         return correction
