@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sparsight.errors import InputError as InputError
+    from sparsight.evaluation.api import evaluate as evaluate
     from sparsight.files.observations import read as read
     from sparsight.files.observations import write as write
     from sparsight.instruments import Interferometer as Interferometer
@@ -31,6 +32,7 @@ _HOMES = {
     "Reconstructor": "methods.reconstructor",
     "Result": "instruments",
     "Spider": "instruments",
+    "evaluate": "evaluation.api",
     "load": "methods.reconstructor",
     "operator": "operators.build",
     "psf": "solvers.pseudo_inverse",

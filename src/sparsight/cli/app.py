@@ -19,6 +19,7 @@ COMMANDS = (
     "simulate",
     "reconstruct",
     "train",
+    "evaluate",
     "inspect",
 )
 

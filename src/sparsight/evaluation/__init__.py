@@ -1,0 +1,1 @@
+"""Comparisons of methods on known images, their statistics and their reports."""
