@@ -45,7 +45,9 @@ def distribution(metric: str, scores: np.ndarray, labels: Sequence[str]) -> str:
                 axes.vlines(median, method - 0.31, method + 0.31, "black", linewidth=1.6)
             shown = values[np.linspace(0, len(values) - 1, min(len(values), _MAX_POINTS)).round().astype(int)]
             heights = method + np.random.default_rng(method).uniform(-0.22, 0.22, len(shown))
-            axes.plot(shown, heights, _marker(method), color=symbol(method)[0], markersize=3.5, alpha=0.6, mew=0)
+            axes.plot(
+                shown, heights, _marker(method), color=symbol(method)[0], markersize=3.5, alpha=0.6, mew=0, zorder=0.9
+            )
         if _wants_logarithm(metric, scores):
             axes.set_xscale("log")
             _plain_logarithm(axes, "x")

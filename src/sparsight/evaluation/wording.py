@@ -26,7 +26,9 @@ def interval(mean: Mean, metric: str, sign: str = "") -> str:
     reach = mean.high - mean.mean
     if math.isnan(reach):
         return text
-    return f"{text} ± {number(float(f'{reach:.2g}') if metric == 'chi2' else reach, metric)}"
+    shown = number(float(f"{reach:.2g}") if metric == "chi2" else reach, metric)
+    # An interval too narrow for the metric's decimals must not read as zero.
+    return f"{text} ± {shown if shown.strip('0.') else f'{reach:.1g}'}"
 
 
 def duration(seconds: float) -> str:
