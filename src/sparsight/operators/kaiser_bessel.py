@@ -10,28 +10,41 @@ from sparsight.operators.separable import Axis, FourierAxis, MatrixAxis
 _MATRIX_OUTPUTS = 200
 
 
+class Kernel:
+    """A kernel of `width` cells, for a grid on which the fraction `band` of the transform's period is in use."""
+
+    def __init__(self, width: int, band: float) -> None:
+        self.width = width
+        # Beatty, Nishimura and Pauly (2005): the first alias falls just past the edge of the kernel's main lobe.
+        self._beta = np.pi * np.sqrt((width * (1 - band / 2)) ** 2 - 0.8)
+
+    def spread(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The first cell that each position reaches, (n,), and the weights of the cells from there, (n, width)."""
+        first = np.floor(positions - self.width / 2).astype(np.int64) + 1
+        offsets = (first[:, None] + np.arange(self.width) - positions[:, None]) * 2 / self.width
+        return first, scipy.special.i0(self._beta * np.sqrt(np.maximum(1 - offsets**2, 0))) / np.sinh(self._beta)
+
+    def taper(self, cycles: np.ndarray) -> np.ndarray:
+        """One over the kernel's Fourier transform, at `cycles` per cell."""
+        root = np.sqrt((self._beta**2 - (np.pi * self.width * cycles) ** 2).astype(complex))
+        return (np.sinh(self._beta) * root / (self.width * np.sinh(root))).real
+
+
 class KaiserBessel:
     """Interpolates `Σ_n x[n] exp(−i f (n − side//2)) / √side`, at frequencies f ≥ 0, from an oversampled grid.
 
-    `indices` are the grid frequencies that are needed, in units of 2π / length. Frequency k takes `weights[k]`, (width,),
+    `indices` are the grid frequencies that are needed, in units of 2π / length. Frequency k takes `weights[k]`
     times the sums at `indices[starts[k]:][:width]`, of x times `taper`, which undoes the kernel's smoothing.
     """
 
     def __init__(self, frequencies: np.ndarray, side: int, oversampling: float, width: int) -> None:
         self.length = scipy.fft.next_fast_len(int(np.ceil(oversampling * side)), real=True)
         self._side = side
-        # Beatty, Nishimura and Pauly (2005): the first alias falls just past the edge of the kernel's main lobe.
-        beta = np.pi * np.sqrt((width * (1 - side / (2 * self.length))) ** 2 - 0.8)
-
-        positions = frequencies * self.length / (2 * np.pi)
-        first = np.floor(positions - width / 2).astype(np.int64) + 1
+        kernel = Kernel(width, side / self.length)
+        first, self.weights = kernel.spread(frequencies * self.length / (2 * np.pi))
         self.indices = np.arange(first.min(), first.max() + width)
         self.starts = first - first.min()
-        offsets = (first[:, None] + np.arange(width) - positions[:, None]) * 2 / width
-        self.weights = scipy.special.i0(beta * np.sqrt(np.maximum(1 - offsets**2, 0))) / np.sinh(beta)
-
-        root = np.sqrt((beta**2 - (np.pi * width * self._pixels / self.length) ** 2).astype(complex))
-        self.taper = (np.sinh(beta) * root / (width * np.sinh(root))).real / np.sqrt(side)
+        self.taper = kernel.taper(self._pixels / self.length) / np.sqrt(side)
 
     @property
     def _pixels(self) -> np.ndarray:

@@ -1,16 +1,19 @@
 """Weighted adjoints: the dirty image, the pseudo-inverse and the point spread function."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from torch import nn
+from torch import Tensor, nn
 
 from sparsight.instruments import Instrument, Observation
 from sparsight.operators.base import Operator
 from sparsight.operators.build import build_operator
-from sparsight.operators.weights import SampleWeights
+from sparsight.operators.radon import NURadon
+from sparsight.operators.weights import RampWeights, SampleWeights
 from sparsight.solvers.frames import Estimate, Frames, normalise
 from sparsight.solvers.settings import DirtySettings
 
@@ -33,15 +36,22 @@ class PseudoInverse(nn.Module):
 
     The weights in each measured cell of the Fourier grid, with its mirror cell, sum to 2, so measured frequencies come
     back at unit gain and a fully sampled grid is inverted exactly. The rest are zero, as is the mean if unmeasured.
+
+    With the NU-Radon operator it is their eq. 30, filtered back-projection. The gain is then 1 on average around each
+    measured ring of the uv plane: where spokes lie more than a cell apart, they make up for the gaps between them.
     """
 
     def __init__(self, instrument: Instrument, operator: Operator, settings: object) -> None:
         super().__init__()
         self.operator = operator
-        self._weights = SampleWeights(instrument.uv, instrument.shape)
+        self._weights: Callable[[Tensor], Tensor]
+        if isinstance(operator, NURadon):
+            self._weights = RampWeights(operator.spokes, instrument.shape)
+        else:
+            self._weights = partial(SampleWeights(instrument.uv, instrument.shape), weighting="uniform")
 
     def forward(self, frames: Frames) -> Estimate:
-        return Estimate(self.operator.adjoint(frames.values * self._weights(frames.precision(), "uniform")))
+        return Estimate(self.operator.adjoint(frames.values * self._weights(frames.precision())))
 
 
 def psf(
