@@ -1,7 +1,8 @@
-"""Refusal of jobs that cannot fit in memory, before they start."""
+"""Memory: refusing jobs that cannot fit before they start, and keeping freed blocks at hand."""
 
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 from sparsight.errors import InputError
@@ -22,3 +23,12 @@ def require_memory(needed: float, job: str, remedy: str) -> None:
         raise InputError(
             f"{job} needs {needed / 1e9:,.1f} GB of memory and {available / 1e9:,.1f} GB is free: {remedy}"
         )
+
+
+def keep_freed_blocks() -> None:
+    """Stop glibc from handing every frame's arrays back to the system, only to fault them in again for the next.
+
+    It raises its thresholds for that to the size of the largest block freed so far, up to 32 MB. Elsewhere this is
+    harmless: the block is never touched.
+    """
+    np.empty(31 * 2**20, np.uint8)

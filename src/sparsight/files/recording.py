@@ -8,11 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from sparsight.errors import InputError
 from sparsight.files.npy import StoredArray
 from sparsight.files.reading import reading
 from sparsight.instruments import Instrument, Observation
-from sparsight.instruments.observation import check_layout
+from sparsight.instruments.observation import check_broadcast, check_layout
 
 Array = StoredArray | np.ndarray
 
@@ -36,10 +35,7 @@ class Recording:
     def __post_init__(self) -> None:
         check_layout(self.shape, np.dtype(complex) if self.pairs else self.values.dtype, self.instrument)
         for name, array in (("sigma", self.sigma), ("flags", self.flags)):
-            own = () if array is None else array.shape
-            aligned = zip(own[::-1], self.shape[::-1], strict=False)
-            if len(own) > len(self.shape) or any(length not in (1, full) for length, full in aligned):
-                raise InputError(f"{name} has shape {own}, which does not fit values of {self.shape}: save it again")
+            check_broadcast(name, () if array is None else array.shape, self.shape)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -35,7 +35,7 @@ class Observation:
     ) -> None:
         if not isinstance(instrument, Instrument):
             raise InputError(f"the instrument is a {type(instrument).__name__}: give a Spider or an Interferometer")
-        if np.ma.is_masked(values):
+        if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
             flags = np.ma.getmaskarray(values) | (False if flags is None else np.asarray(flags, dtype=bool))
         self.instrument, self.sky = instrument, None
         self.values = _as_values(values, instrument)
@@ -102,9 +102,14 @@ def _fitted(name: str, given: ArrayLike, shape: tuple[int, ...], kinds: str) -> 
     array = _as_array(name, given)
     if array.dtype.kind not in kinds:
         raise InputError(f"{name} is of type {array.dtype}: give {'true or false' if 'b' in kinds else 'real numbers'}")
-    if array.ndim > len(shape) or any(n not in (1, m) for n, m in zip(array.shape[::-1], shape[::-1], strict=False)):
+    check_broadcast(name, array.shape, shape)
+    return array
+
+
+def check_broadcast(name: str, own: tuple[int, ...], shape: tuple[int, ...]) -> None:
+    """Refuse sigmas or flags whose shape does not broadcast to that of the values."""
+    if len(own) > len(shape) or any(n not in (1, m) for n, m in zip(own[::-1], shape[::-1], strict=False)):
         raise InputError(
-            f"{name} has shape {array.shape}, which does not fit values of shape {shape}: "
+            f"{name} has shape {own}, which does not fit values of shape {shape}: "
             f"give one number, one per sample {shape[-1:]}, one per frame {(*shape[:-1], 1)}, or one per value"
         )
-    return array

@@ -19,13 +19,13 @@ class Spider(Settings):
     """
 
     kind: Literal["spider"] = "spider"
-    spokes: int = Field(37, ge=1)
-    lenslets: int = Field(24, ge=2, le=100_000, multiple_of=2)
+    spokes: int = Field(default=37, ge=1)
+    lenslets: int = Field(default=24, ge=2, le=100_000, multiple_of=2)
     lenslet_diameter: PositiveFloat = 8.75e-3
     longest_baseline: PositiveFloat = 0.5
-    baselines: tuple[PositiveFloat, ...] | None = Field(None, min_length=1)
+    baselines: tuple[PositiveFloat, ...] | None = Field(default=None, min_length=1)
     spectral_range: tuple[PositiveFloat, PositiveFloat] = (500e-9, 900e-9)
-    bins: int = Field(10, ge=1)
+    bins: int = Field(default=10, ge=1)
     pixel_size: PositiveFloat = 0.25e-6
     shape: Shape = (256, 256)
 

@@ -18,7 +18,7 @@ from sparsight.operators.build import build_operator
 def assemble(
     instrument: Instrument, name: str, given: Mapping[str, Any], stored: Model | None, transfer: bool = False
 ) -> tuple[TransformSettings, Operator, nn.Module]:
-    """`given` settings override those of the `stored` model. For `transfer`, tied weights may start on any instrument."""
+    """`given` settings override the `stored` model's. For `transfer`, tied weights may start on any instrument."""
     method = find_method(name)
     if stored is not None and method.tied and not transfer and (found := differences(stored.instrument, instrument)):
         raise InputError(

@@ -59,7 +59,7 @@ def read_model(path: Path) -> Model:
                 raise InputError("it holds another program's weights: use a model made by `sparsight train`")
             header = json.loads(metadata["sparsight"])
             if header["format"] > FORMAT:
-                raise InputError(f"its format, {header['format']}, is newer than this release reads: upgrade sparsight")
+                raise InputError(f"its format, {header['format']}, is newer than this release: upgrade sparsight")
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it cannot be iterated)
         arrays = {
             name.removeprefix(_INSTRUMENT): tensors.pop(name) for name in list(tensors) if name.startswith(_INSTRUMENT)
@@ -72,7 +72,7 @@ def read_model(path: Path) -> Model:
         raise InputError(f"{path}: {error}") from None
     except (SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(
-            f"{path}: not a whole sparsight model ({error}): copy the file again, or use one made by `sparsight train`; "
+            f"{path}: not a whole sparsight model ({error}): copy it again, or use one made by `sparsight train`; "
             "pickles such as .pt and .ckpt files can run code, and are never loaded"
         ) from None
 

@@ -179,5 +179,5 @@ def reconstruct(
 
 
 def load(path: str | os.PathLike[str], **settings: Any) -> Reconstructor:
-    """The `Reconstructor` in a model file, or a shipped `wiener-net` model by name, with the instrument it was made for."""
+    """The `Reconstructor` in a model file, or a shipped `wiener-net` by name, with the instrument it was made for."""
     return Reconstructor(model=path, **settings)

@@ -8,7 +8,7 @@ from typing import Any
 from sparsight.errors import InputError
 from sparsight.instruments import Instrument, Spider
 from sparsight.instruments.transform import TransformSettings
-from sparsight.networks.settings import WienerNetSettings
+from sparsight.networks.settings import UNetSettings, WienerNetSettings
 from sparsight.settings import suggest
 from sparsight.solvers.settings import DirtySettings, PrimalDualSettings
 
@@ -35,6 +35,8 @@ class Method:
         return resolve_name(f"sparsight.{self.builder}")(instrument, operator, settings)
 
 
+_UNET = {"learning_rate": 0.01, "weight_decay": 0.05, "snr": 30}
+
 METHODS = {
     method.name: method
     for method in (
@@ -55,6 +57,15 @@ METHODS = {
             "networks.wiener_net:WienerNet",
             WienerNetSettings,
             recipe={"learning_rate": 0.015, "weight_decay": 0.02},
+        ),
+        Method("unet", "a U-Net on the pseudo-inverse", "networks.unet:PostProcessing", UNetSettings, _UNET, tied=True),
+        Method(
+            "gunet",
+            "a U-Net that is shown the data's gradients at every scale",
+            "networks.gunet:GradientUNet",
+            UNetSettings,
+            _UNET,
+            tied=True,
         ),
     )
 }

@@ -1,46 +1,102 @@
-"""A convolution with its activation and its skip connection, fused where the processor allows."""
+"""Convolutions on channels-last features, fused with what follows them where the processor allows.
 
-from typing import Any
+For inference on a CPU, oneDNN gets each kernel in its own layout once, and adds the ReLU or the skip as it writes.
+A module that has run in inference mode keeps those kernels, so it must not be trained afterwards.
+"""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils import fuse_conv_bn_weights
 
 from sparsight.operators.linear import ONEDNN
 
+_UNDILATED = ([1, 1], 1)
+
+
+def _fusable(features: Tensor) -> bool:
+    return ONEDNN and features.is_cpu and torch.is_inference_mode_enabled() and not torch.is_autocast_enabled("cpu")
+
 
 class Convolution(nn.Conv2d):
-    """Takes channels-last features. An odd `size` keeps their size, and a size of 2 halves it.
-
-    For inference on a CPU, oneDNN gets the kernel in its own layout once, and adds the ReLU or the skip as it writes.
-    """
+    """An odd `size` keeps the features' size, and a size of 2 halves it. `gain` scales the random starting weights."""
 
     def __init__(self, inputs: int, outputs: int, size: int = 3, gain: float = 1.0) -> None:
-        """`gain` scales the random starting weights."""
         super().__init__(inputs, outputs, size, stride=2 - size % 2, padding=(size - 1) // 2)
         for parameter in self.parameters():
             parameter.data *= gain
         self.weight.data = self.weight.data.contiguous(memory_format=torch.channels_last)
-        self._packed: dict[tuple[Any, ...], tuple[Tensor, Tensor | None]] = {}
+        self._packed: dict[torch.Size, tuple[Tensor, Tensor | None]] = {}
 
     def kernel(self) -> tuple[Tensor, Tensor | None]:
         """The weights and biases that are applied, for subclasses that derive them from their parameters."""
         return self.weight, self.bias
 
-    def forward(self, features: Tensor, relu: bool = False, skip: Tensor | None = None) -> Tensor:
-        """`relu(conv(features))` or `conv(features) + skip`."""
-        stride, padding = self.stride, self.padding
-        if not (
-            ONEDNN and features.is_cpu and torch.is_inference_mode_enabled() and not torch.is_autocast_enabled("cpu")
-        ):
-            out = functional.conv2d(features, *self.kernel(), stride, padding)
-            return out.relu_() if relu else out if skip is None else out.add_(skip)
-        key = (features.shape, self.weight._version)
-        if key not in self._packed:
+    def forward(
+        self, features: Tensor, relu: bool = False, skip: Tensor | None = None, offsets: Tensor | None = None
+    ) -> Tensor:
+        """`relu(conv(features))`, or `conv(features) + skip + offsets`, with `offsets` (B, C). `skip` is used up."""
+        if not _fusable(features):
+            out = functional.conv2d(features, *self.kernel(), self.stride, self.padding)
+            return _offset(out.relu_() if relu else out if skip is None else out.add_(skip), offsets)
+        kernels, geometry = torch.ops.mkldnn, (self.padding, self.stride, *_UNDILATED)
+        if features.shape not in self._packed:
             weight, bias = self.kernel()
-            packed = torch.ops.mkldnn._reorder_convolution_weight(weight, padding, stride, [1, 1], 1, features.shape)
-            self._packed[key] = packed, bias
-        fused, arguments = torch.ops.mkldnn._convolution_pointwise, (*self._packed[key], padding, stride, [1, 1], 1)
+            self._packed[features.shape] = kernels._reorder_convolution_weight(weight, *geometry, features.shape), bias
+        weight, bias = self._packed[features.shape]
+        if offsets is not None and bias is not None and len(offsets) == 1:
+            bias, offsets = bias + offsets[0], None
         if skip is None:
-            return fused.default(features, *arguments, "relu" if relu else "none", [], "")
-        return fused.binary(features, skip, *arguments, "add", None, None, [], None)
+            activation = "relu" if relu else "none"
+            out = kernels._convolution_pointwise.default(features, weight, bias, *geometry, activation, [], "")
+        else:
+            out = kernels._convolution_pointwise_.binary(
+                skip, features, weight, bias, *geometry, "add", None, None, [], None
+            )
+        return _offset(out, offsets)
+
+
+def _offset(features: Tensor, offsets: Tensor | None) -> Tensor:
+    """Add a whole row at a time, since a broadcast over few channels is slow."""
+    if offsets is None:
+        return features
+    rows = features.permute(0, 2, 3, 1)
+    return (rows.flatten(2) + offsets.repeat(1, rows.shape[2])[:, None]).view(rows.shape).permute(0, 3, 1, 2)
+
+
+class NormalisedConvolution(Convolution):
+    """A 3×3 convolution, batch norm and a ReLU. Outside training the norm is folded into the kernel."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs)
+        self.bias, self.norm = None, nn.BatchNorm2d(outputs)
+
+    def kernel(self) -> tuple[Tensor, Tensor | None]:
+        norm = self.norm
+        if self.training or norm.running_mean is None or norm.running_var is None:
+            return self.weight, None
+        return fuse_conv_bn_weights(
+            self.weight, None, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+        )
+
+    def forward(self, features: Tensor) -> Tensor:  # type: ignore[override]
+        return self.norm(super().forward(features)).relu_() if self.training else super().forward(features, relu=True)
+
+
+class Upsampling(nn.ConvTranspose2d):
+    """Doubles the features' size. It has no bias, which would treble its cost in bfloat16."""
+
+    def __init__(self, inputs: int, outputs: int, size: int) -> None:
+        super().__init__(inputs, outputs, size, stride=2, padding=size % 2, output_padding=size % 2, bias=False)
+        self.weight.data = self.weight.data.contiguous(memory_format=torch.channels_last)
+        self._packed: dict[torch.Size, Tensor] = {}
+
+    def forward(self, features: Tensor) -> Tensor:  # type: ignore[override]
+        if not _fusable(features):
+            return super().forward(features)
+        kernels, geometry = torch.ops.mkldnn, (self.padding, self.output_padding, self.stride, *_UNDILATED)
+        if (shape := features.shape) not in self._packed:
+            self._packed[shape] = kernels._reorder_convolution_transpose_weight(self.weight, *geometry, shape)
+        return kernels._convolution_transpose_pointwise.default(
+            features, self._packed[shape], None, *geometry, "none", [], ""
+        )

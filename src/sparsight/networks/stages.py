@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sparsight.networks.convolution import Convolution
+from sparsight.networks.convolution import Convolution, Upsampling
 from sparsight.networks.tiles import from_tiles, to_tiles
 from sparsight.operators.linear import Constant
 
@@ -43,7 +43,7 @@ class _Input(Convolution):
 
 
 class _Output(Convolution):
-    """A 3×3 convolution to 2×2 pixels, run for four positions at once: with 4 outputs it would idle most vector lanes."""
+    """A 3×3 convolution to 2×2 pixels, run for four positions at once: 4 outputs would idle most vector lanes."""
 
     def __init__(self, features: int) -> None:
         super().__init__(features, 4, gain=0.05)
@@ -76,12 +76,12 @@ class Stage(nn.Module):
         self.input = _Input(4 if first else 8, features)
         self.condition = nn.Linear(CONDITIONS, features, bias=False)
         self.down, self.coarse = Convolution(features, 2 * features, 2), _Block(2 * features)
-        self.up = nn.ConvTranspose2d(2 * features, features, 2, 2).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.up = Upsampling(2 * features, features, 2)
         self.fine, self.output = _Block(features), _Output(features)
 
     def forward(self, images: list[Tensor], conditions: Tensor, earlier: Tensor | None) -> tuple[Tensor, Tensor]:
         """The change to the image, (B, H, W), and this stage's features."""
-        features = self.input(to_tiles(images, 2), skip=earlier).add_(self.condition(conditions)[..., None, None])
+        features = self.input(to_tiles(images, 2), skip=earlier, offsets=self.condition(conditions))
         features = self.fine(self.up(self.coarse(self.down(features))).add_(features))
         return from_tiles(self.output(features), 4), features
 

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from sparsight.instruments import Instrument
 from sparsight.networks.settings import WienerNetSettings
 from sparsight.networks.stages import MULTIPLE, ErrorHead, Stage
+from sparsight.networks.tiles import padded
 from sparsight.operators.base import Operator
+from sparsight.operators.nufft import NUFFT
 from sparsight.solvers.density import Density
 from sparsight.solvers.frames import Estimate, Frames, power
 from sparsight.solvers.wiener import Posterior
@@ -43,6 +44,9 @@ class WienerNet(nn.Module):
         self.network = _Weights(settings)
         self._step, self._density = WienerStep(instrument, operator), Density(instrument.uv, instrument.shape)
         self._shape, self._reach = instrument.shape, max(float(abs(instrument.uv).max()), 1e-3)
+        # Only the residual must be exact. An error of 1 % in the way back is one more thing for the next step to mend.
+        self._rough = NUFFT(instrument.uv, instrument.shape, oversampling=1.25, width=4)
+        self._whole_tiles = [side + -side % MULTIPLE for side in instrument.shape]
 
     def forward(self, frames: Frames) -> Estimate:
         with torch.autocast(frames.values.device.type, enabled=False):
@@ -53,18 +57,18 @@ class WienerNet(nn.Module):
         conditions = self._conditions(posterior, weights)
         # Noise over signal in each sample's cell of the uv plane.
         weakness = posterior.noise * (weights / self._step.variances.like(image))
+        factors, lengths = self.network.steps.T[..., None, None]
+        gains, lengths = weights / _ERROR / (1 + factors.exp() * weakness), _ERROR * lengths
 
         operator, features = self._step.operator, None
         for number, stage in enumerate(self.network.stages):
             inputs = [image]
             if number:
-                log_factor, length = self.network.steps[number - 1]
-                gains = weights / (_ERROR + _ERROR * log_factor.exp() * weakness)
-                inputs.append(operator.adjoint((posterior.values - operator(image)) * gains))
-                inputs[0] = image = image.addcmul(inputs[1], _ERROR * length)
-            change, features = stage([self._padded(each) for each in inputs], conditions, features)
+                inputs.append(self._rough.adjoint((posterior.values - operator(image)) * gains[number - 1]))
+                inputs[0] = image = image.addcmul(inputs[1], lengths[number - 1])
+            change, features = stage([padded(each, self._whole_tiles) for each in inputs], conditions, features)
             image = image.add(self._cropped(change), alpha=_ERROR)
-        std = self._cropped(self.network.error(features)).float().add(math.log(_ERROR)).clamp(-12, 6).exp()
+        std = self._cropped(self.network.error(features)).clamp(-10, 7).exp() * _ERROR
         return posterior.estimate(image, std) if self.training else self._consistent(posterior, frames, image, std)
 
     def _consistent(self, posterior: Posterior, frames: Frames, image: Tensor, std: Tensor) -> Estimate:
@@ -78,7 +82,7 @@ class WienerNet(nn.Module):
         return replace(posterior.estimate(image, std), residual=residual * posterior.contrast)
 
     def _conditions(self, posterior: Posterior, weights: Tensor) -> Tensor:
-        """(B, 4), each near zero for photographs through SPIDER at 30 dB, and held to the range that training covers."""
+        """(B, 4), each near zero for photographs through SPIDER at 30 dB, and held to the trained range."""
         coverage = weights.sum(1, keepdim=True).expand_as(posterior.level) / (self._shape[0] * self._shape[1])
         columns = [
             (posterior.typical_noise.log() / 3).clamp(-3, 2.5),
@@ -87,10 +91,6 @@ class WienerNet(nn.Module):
             torch.full_like(coverage, min(max(math.log2(self._reach / (math.pi / 2)), -1), 1)),
         ]
         return torch.cat(columns, dim=1)
-
-    def _padded(self, images: Tensor) -> Tensor:
-        rows, columns = (-side % MULTIPLE for side in self._shape)
-        return functional.pad(images, (0, columns, 0, rows), "replicate") if rows or columns else images
 
     def _cropped(self, images: Tensor) -> Tensor:
         return images[:, : self._shape[0], : self._shape[1]]

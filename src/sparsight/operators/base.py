@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from sparsight.errors import InputError
+from sparsight.memory import keep_freed_blocks
 from sparsight.operators.linear import Map, apply_linear
 
 # Batches run in parts of about this many pixels, which keeps the work in cache and the memory flat.
@@ -24,6 +25,7 @@ class Operator(nn.Module, ABC):
 
     def __init__(self, shape: tuple[int, int], count: int) -> None:
         super().__init__()
+        keep_freed_blocks()
         self.shape, self.count = shape, count
         self.register_buffer("_anchor", torch.empty(0, dtype=torch.float32), persistent=False)
 
@@ -61,7 +63,7 @@ class Operator(nn.Module, ABC):
         if isinstance(given, Tensor):
             return given if self._anchor.is_cpu else given.to(self._anchor.device)
         array = np.asarray(given)
-        return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), "CW")).to(self._anchor.device)
+        return torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"])).to(self._anchor.device)
 
     def _precision(self, given: Tensor) -> torch.dtype:
         wide = given.dtype in (torch.float64, torch.complex128) or self._anchor.dtype == torch.float64

@@ -24,7 +24,7 @@ class Constant:
         if key not in self._copies:
             # A copy made during inference must still be usable in a later backward pass.
             with torch.inference_mode(False):
-                source = torch.from_numpy(np.require(self.array, requirements="CW"))
+                source = torch.from_numpy(np.require(self.array, requirements=["C", "W"]))
                 self._copies[key] = source.to(other.device, other.dtype if source.is_floating_point() else None)
         return self._copies[key]
 
@@ -72,7 +72,9 @@ class SparseMatrix:
     def __call__(self, table: Tensor) -> Tensor:
         # A weighted bag of embeddings is a CSR product, and its kernels are the faster ones for narrow tables.
         columns, starts, weights = self._columns.like(table), self._starts.like(table), self._weights.like(table)
-        return torch.embedding_bag(table.contiguous(), columns, starts, False, 0, False, weights, True)[0]
+        # They need a stride of 1 even along an axis of length 1, which `contiguous` does not promise.
+        table = table.contiguous().view(-1).view(table.shape)
+        return torch.embedding_bag(table, columns, starts, False, 0, False, weights, True)[0]
 
     @cached_property
     def T(self) -> "SparseMatrix":

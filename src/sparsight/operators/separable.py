@@ -29,7 +29,10 @@ class MatrixAxis:
         return product(self._matrix.like(lines), lines)
 
     def synthesise(self, coefficients: Tensor) -> Tensor:
-        return product(coefficients.T, self._transposed.like(coefficients))
+        # The second factor of a product may be strided at no cost; the first is copied.
+        if coefficients.T.is_contiguous():
+            return product(coefficients.T, self._transposed.like(coefficients))
+        return product(self._transposed.like(coefficients), coefficients.T).T
 
 
 class FourierAxis:
@@ -81,4 +84,5 @@ class Separable:
     def synthesise(self, coefficients: Tensor) -> Tensor:
         _, across, frames = coefficients.shape
         half_way = self._vertical.synthesise(coefficients.flatten(1))
-        return self._horizontal.synthesise(half_way.view(across, -1)).unflatten(0, (frames, -1))
+        lines = half_way.unflatten(0, (across, frames)).permute(1, 2, 0).contiguous().flatten(0, 1)
+        return self._horizontal.synthesise(lines.T).unflatten(0, (frames, -1))

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from sparsight.errors import InputError
 from sparsight.instruments import Instrument, Observation
+from sparsight.instruments.transform import TransformSettings
 from sparsight.memory import require_memory
-from sparsight.operators.build import operator
+from sparsight.operators.build import build_operator
 
 _FRAMES_PER_PART = 64
 
@@ -30,10 +31,10 @@ def simulate(
 ) -> Observation:
     """Observe real images (..., H, W) with Gaussian noise at `snr` dB; None or infinity adds none.
 
-    8- and 16-bit images are read as 0..1. The keywords are those of `operator`. A generator as `seed` carries on from
+    8- and 16-bit images are read as 0..1. The keywords are the transform's. A generator as `seed` carries on from
     where it stands, so a long sequence can be made in parts.
     """
-    forward = operator(instrument, **settings)
+    forward = build_operator(instrument, TransformSettings(**settings))
     scenes = np.asarray(images)
     if scenes.dtype.kind not in "fiub" or scenes.shape[-2:] != instrument.shape or not scenes.size:
         raise InputError(

@@ -50,12 +50,12 @@ def estimate_sigma(step: WienerStep, frames: Frames, rest: Tensor) -> Tensor:
     modes = step.modes
     if modes is None or frames.good is not None:
         return _sigma_from_misfit(step, frames, rest)
-    coefficients = modes.project(rest)
-    spare_energy = power(rest - modes.expand(coefficients)).sum(1, keepdim=True)
     if modes.spare >= _ENOUGH_SPARE:
-        return (2 * spare_energy / modes.spare).sqrt()
+        return (2 / modes.spare * modes.spare_energy(rest)).sqrt()
 
     # The marginal likelihood on a grid of noise-to-signal ratios, with the contrast at its best for each.
+    coefficients = modes.project(rest)
+    spare_energy = power(rest - modes.expand(coefficients)).sum(1, keepdim=True)
     count, variances = 2 * rest.shape[1], modes.variances.like(coefficients)
     ratios = step.noise_floor / 2 * torch.logspace(0, 8, 321, device=rest.device)
     totals = variances[:, None] + ratios

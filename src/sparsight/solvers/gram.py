@@ -31,17 +31,17 @@ def sample_variances(uv: np.ndarray, prior: Prior) -> np.ndarray:
         table = np.arange(int(frequencies.max() * 4 * side / np.pi) + 2) * np.pi / (4 * side)
         powers = (_responses(prior, axis, table).square().sum(0) @ torch.from_numpy(prior.profiles[axis]).T).numpy()
         factors.append([np.interp(frequencies, table, power) for power in powers.T])
-    return sum(down * across for down, across in zip(*factors, strict=True))
+    return np.einsum("jm,jm->m", *factors)
 
 
 class Gram:
     """With the phase centre in the middle of the image, the sums cc, cs, sc and ss are independent under the prior.
 
-    Real parts hold cc and ss and imaginary parts cs and sc, which makes two blocks. Where the coverage is its own mirror
-    image, as SPIDER's is, sums and differences of mirrored samples separate all four.
+    Real parts hold cc and ss and imaginary parts cs and sc, which makes two blocks. Where the coverage is its own
+    mirror image, as SPIDER's is, sums and differences of mirrored samples separate all four.
 
-    `rotation` takes the 2M real numbers of a frame to the `blocks × rows` coordinates; its rows are orthonormal or zero.
-    Where the coverage is made of equal rays, each run of `ray` coordinates lies on one of them; else `ray` is 0.
+    `rotation` takes the 2M real numbers of a frame to the `blocks × rows` coordinates; its rows are orthonormal or
+    zero. Where the coverage is made of equal rays, each run of `ray` coordinates lies on one; else `ray` is 0.
     """
 
     def __init__(self, uv: np.ndarray, shape: tuple[int, int]) -> None:

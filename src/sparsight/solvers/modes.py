@@ -9,6 +9,7 @@ from torch import Tensor
 from sparsight.files.cache import Arrays, cached_arrays
 from sparsight.memory import require_memory
 from sparsight.operators.linear import Constant, SparseMatrix, apply_linear
+from sparsight.solvers.frames import power
 from sparsight.solvers.gram import Gram
 from sparsight.solvers.prior import Prior
 
@@ -30,11 +31,10 @@ class Modes:
         key.update(prior.spectrum[0].astype(np.float16).tobytes())
         arrays = cached_arrays(key.hexdigest()[:32], lambda: _factorise(gram, prior, cutoff))
         self._rotation = SparseMatrix(gram.rotation)
-        self._rays = Constant(arrays["rays"]) if gram.ray else None
-        self._vectors = Constant(arrays["vectors"])
+        self._factors = [Constant(arrays[name]) for name in ("rays", "vectors") if name in arrays]
         self.variances = Constant(arrays["variances"].ravel())
         # Measured numbers that hold no signal, and so measure the noise.
-        self.spare = 2 * len(uv) - int(np.count_nonzero(arrays["vectors"].any(axis=-1)))
+        self.spare = 2 * len(uv) - int(np.count_nonzero(self._factors[0].array.any(axis=-1)))
 
     def project(self, values: Tensor) -> Tensor:
         """V' y, (B, M) complex → (B, K)."""
@@ -44,24 +44,27 @@ class Modes:
         """V c, (B, K) → (B, M) complex."""
         return apply_linear(coefficients, self._expand, self._project)
 
-    def _project(self, values: Tensor) -> Tensor:
-        frames = len(values)
-        rows = self._rotation(torch.view_as_real(values).reshape(frames, -1).T)
-        if self._rays is not None:
-            rays = self._rays.like(rows)
-            rows = (rows.view(len(rays), -1, frames).mT.contiguous() @ rays.mT).mT
-        vectors = self._vectors.like(rows)
-        blocks = rows.reshape(len(vectors), -1, frames).mT.contiguous()
-        return (blocks @ vectors.mT).transpose(0, 1).reshape(frames, -1)
+    def spare_energy(self, values: Tensor) -> Tensor:
+        """The sum of squares of the `spare` numbers, (B, 1). Those that the rays leave are enough, and far cheaper."""
+        first = self._factors[:1]
+        return power(values - self._expand(self._project(values, first), first)).sum(1, keepdim=True)
 
-    def _expand(self, coefficients: Tensor) -> Tensor:
-        frames, vectors = len(coefficients), self._vectors.like(coefficients)
-        rows = (coefficients.reshape(frames, len(vectors), -1).transpose(0, 1).contiguous() @ vectors).mT
-        if self._rays is not None:
-            rays = self._rays.like(rows)
-            rows = (rows.reshape(len(rays), -1, frames).mT.contiguous() @ rays).mT
-        parts = self._rotation.T(rows.reshape(-1, frames))
-        return torch.view_as_complex(parts.T.contiguous().view(frames, -1, 2))
+    def _project(self, values: Tensor, factors: list[Constant] | None = None) -> Tensor:
+        rows = self._rotation(torch.view_as_real(values).flatten(1).T).T
+        for factor in factors or self._factors:
+            rows = _by_blocks(rows, factor.like(rows).mT)
+        return rows
+
+    def _expand(self, rows: Tensor, factors: list[Constant] | None = None) -> Tensor:
+        for factor in reversed(factors or self._factors):
+            rows = _by_blocks(rows, factor.like(rows))
+        return torch.view_as_complex(self._rotation.T(rows.T).T.contiguous().unflatten(1, (-1, 2)))
+
+
+def _by_blocks(rows: Tensor, blocks: Tensor) -> Tensor:
+    """Rows (B, k n) times the block-diagonal matrix of `blocks`, (k, n, m)."""
+    parts = rows.unflatten(1, (len(blocks), -1)).transpose(0, 1).contiguous()
+    return torch.bmm(parts, blocks).transpose(0, 1).flatten(1)
 
 
 def _strongest(matrices: Tensor, cutoff: float) -> tuple[Tensor, Tensor]:

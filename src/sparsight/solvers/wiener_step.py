@@ -19,8 +19,8 @@ from sparsight.solvers.prior import Prior
 # Noise is never taken as weaker than this part of the mean sample's variance (60 dB): float32 resolves no more.
 _NOISE_FLOOR = 1e-6
 _ITERATIONS = 2000
-# In posterior standard deviations per mode.
-_TOLERANCE = 1e-3
+# In posterior standard deviations per mode, as the preconditioner reckons them; it flatters flagged and unseen modes.
+_TOLERANCE = 1e-4
 
 
 class WienerStep:

@@ -10,6 +10,7 @@ import torch
 from sparsight.errors import InputError, TrainingError
 from sparsight.files.atomic import check_output
 from sparsight.files.images import list_images
+from sparsight.files.instrument_spec import read_toml
 from sparsight.instruments import Instrument, Spider, build_instrument, instrument_fields
 from sparsight.memory import require_memory
 from sparsight.methods.assembly import assemble
@@ -19,7 +20,7 @@ from sparsight.methods.table import find_method
 from sparsight.training.checkpoint import Checkpoint
 from sparsight.training.log import RunFiles
 from sparsight.training.loop import Loop, Progress
-from sparsight.training.recipe import BUDGETS, Recipe, read_recipe, resolve_recipe
+from sparsight.training.recipe import BUDGETS, Recipe, resolve_recipe
 from sparsight.training.scenes import Scenes
 from sparsight.training.task import Task
 
@@ -47,7 +48,7 @@ def train(
     `minutes=30` override it. With an `output`, the model, a log and a plot are written, and an interrupted run resumes
     when the same call is made again.
     """
-    from_file = {} if recipe is None else read_recipe(Path(recipe))
+    from_file = {} if recipe is None else read_toml(Path(recipe))
     parent = None
     if model is not None:
         parent = read_model(find_model(model, method or from_file.get("method") or "wiener-net"))
@@ -79,7 +80,7 @@ def train(
         "starting model": parent and parent.training,
     }
     rate = plan.learning_rate * (plan.transfer_factor if parent else 1)
-    loop = Loop(task, plan, rate, files and Checkpoint(files.checkpoint, identity))
+    loop = Loop(task, plan, rate, Checkpoint(files.checkpoint, identity) if files else None)
 
     def best_model() -> Model:
         weights = {name: tensor.numpy() for name, tensor in loop.best.items()}

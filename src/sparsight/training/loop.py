@@ -63,7 +63,8 @@ class Loop:
         self._shared = accelerator.prepare(task)
 
     def run(self, report: Callable[[Progress], None], on_validation: Callable[[State], None]) -> None:
-        state, losses = self.state, []
+        state = self.state
+        losses: list[float] = []
         start, saved, validation_seconds = time.monotonic() - state.seconds, state.seconds, 0.0
         try:
             while True:

@@ -1,8 +1,6 @@
 """How a model is trained. Nothing here imports torch."""
 
-import tomllib
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -60,13 +58,6 @@ class Recipe(Settings):
 
 
 BUDGETS = ("minutes", "steps", "epochs")
-
-
-def read_recipe(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path}: cannot be read as a recipe ({error}): give a TOML file") from None
 
 
 def resolve_recipe(from_file: Mapping[str, Any], given: Mapping[str, Any], parent_method: str | None) -> Recipe:

@@ -55,7 +55,7 @@ class Scenes:
         epoch, place = divmod(position, len(self.training))
         image = self.training[np.random.default_rng([seed, 1, epoch]).permutation(len(self.training))[place]]
         generator = np.random.default_rng([seed, 2, position])
-        image = np.rot90(image, generator.integers(4))[:: generator.choice([1, -1])]
+        image = np.rot90(image, int(generator.integers(4)))[:: generator.choice([1, -1])]
         scene = _crop(image, shape, generator)
         return _darken(scene, generator) if generator.random() < dark_share else scene
 

@@ -1,0 +1,92 @@
+"""The U-Net of Mars et al. (section 5.1), which cleans up the pseudo-inverse."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from sparsight.instruments import Instrument
+from sparsight.networks.convolution import Convolution, NormalisedConvolution, Upsampling
+from sparsight.networks.settings import UNetSettings
+from sparsight.networks.tiles import padded
+from sparsight.operators.base import Operator
+from sparsight.operators.weights import SampleWeights
+from sparsight.solvers.frames import Estimate, Frames
+
+# Given a scale and an image at it, (B, h, w), the maps (B, n, h, w) that the network is shown there.
+Guide = Callable[[int, Tensor], Tensor]
+
+
+class _Block(nn.Module):
+    """Two convolutions over `features` and the skip connection, if there is one.
+
+    With `guides` > 0, that many maps are first widened to as many channels as `features` has, and joined to them.
+    """
+
+    def __init__(self, features: int, skip: int, outputs: int, guides: int) -> None:
+        super().__init__()
+        # The first block is given one image, which would leave the guides a single channel.
+        widened = (features if features > 1 else outputs) if guides else 0
+        self.widen = NormalisedConvolution(guides, widened) if guides else None
+        self.first = NormalisedConvolution(features + skip + widened, outputs)
+        self.second = NormalisedConvolution(outputs, outputs)
+
+    def forward(self, features: Tensor, skips: list[Tensor], scale: int, guide: Guide | None) -> Tensor:
+        inputs = [features, *skips]
+        if self.widen is not None and guide is not None:
+            maps = self.widen(guide(scale, features[:, 0].float()).contiguous(memory_format=torch.channels_last))
+            inputs = [features.to(maps.dtype), *skips, maps]
+        # Joining along the last axis keeps the channels-last layout, also for a single channel.
+        joined = torch.cat([each.permute(0, 2, 3, 1) for each in inputs], dim=3) if len(inputs) > 1 else None
+        return self.second(self.first(features if joined is None else joined.permute(0, 3, 1, 2)))
+
+
+class UNet(nn.Module):
+    """Images (B, H, W) to images. Blocks of two convolutions with batch norm and ReLU, max pooling on the way down,
+    transposed convolutions on the way up, and a linear 1×1 output, so that no range of values is assumed.
+    """
+
+    def __init__(self, depth: int, filters: int, guides: int = 0) -> None:
+        super().__init__()
+        widths = [filters * 2**scale for scale in range(depth + 1)]
+        self.down = nn.ModuleList(_Block(n, 0, m, guides) for n, m in zip([1, *widths], widths, strict=False))
+        self.enlarge = nn.ModuleList(Upsampling(2 * width, width, 3) for width in widths[:-1])
+        self.up = nn.ModuleList(_Block(width, width, width, guides) for width in widths[:-1])
+        self.output = Convolution(filters, 1, 1, gain=0.3)
+        # About the mean of a photograph, in the units that `PostProcessing` works in.
+        nn.init.constant_(self.output.get_parameter("bias"), 0.7)
+
+    def forward(self, images: Tensor, guide: Guide | None = None) -> Tensor:
+        depth = len(self.up)
+        # Batch norm needs more than one value per channel at the coarsest scale.
+        size = [max(2, -(-side // 2**depth)) * 2**depth for side in images.shape[1:]]
+        features, skips = padded(images, size)[..., None].permute(0, 3, 1, 2), []
+        for scale, block in enumerate(self.down):
+            features = block(functional.max_pool2d(features, 2) if scale else features, [], scale, guide)
+            skips.append(features)
+        for scale in reversed(range(depth)):
+            features = self.up[scale](self.enlarge[scale](features), [skips[scale]], scale, guide)
+        return self.output(features)[:, 0, : images.shape[1], : images.shape[2]].float()
+
+
+class PostProcessing(nn.Module):
+    """`x = UNet(Φ† y)` (eq. 31), with uniform weights in Φ†."""
+
+    guides = 0
+
+    def __init__(self, instrument: Instrument, operator: Operator, settings: UNetSettings) -> None:
+        super().__init__()
+        self.network = UNet(settings.depth, settings.filters, self.guides)
+        self.operator, self._weights = operator, SampleWeights(instrument.uv, instrument.shape)
+        # The brightness of an image whose energy is half that of a frame's values: it keeps the network's near 1.
+        self._unit = (instrument.count / (2 * instrument.shape[0] * instrument.shape[1])) ** 0.5
+
+    def forward(self, frames: Frames) -> Estimate:
+        values, precision = frames.values / self._unit, frames.precision()
+        uniform = self._weights(precision, "uniform")
+        start = self.operator.adjoint(values * uniform)
+        return Estimate(self._unit * self.network(start, self._guide(values, precision, uniform)))
+
+    def _guide(self, values: Tensor, precision: Tensor, uniform: Tensor) -> Guide | None:
+        return None
