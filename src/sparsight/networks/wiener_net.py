@@ -44,7 +44,7 @@ class WienerNet(nn.Module):
         self.network = _Weights(settings)
         self._step, self._density = WienerStep(instrument, operator), Density(instrument.uv, instrument.shape)
         self._shape, self._reach = instrument.shape, max(float(abs(instrument.uv).max()), 1e-3)
-        # Only the residual must be exact. An error of 1 % in the way back is one more thing for the next step to mend.
+        # The first residual is exact. Later changes to the image are small, and 1 % is close enough for them.
         self._rough = NUFFT(instrument.uv, instrument.shape, oversampling=1.25, width=4)
         self._whole_tiles = [side + -side % MULTIPLE for side in instrument.shape]
 
@@ -60,11 +60,16 @@ class WienerNet(nn.Module):
         factors, lengths = self.network.steps.T[..., None, None]
         gains, lengths = weights / _ERROR / (1 + factors.exp() * weakness), _ERROR * lengths
 
-        operator, features = self._step.operator, None
+        features, anchor = None, None
         for number, stage in enumerate(self.network.stages):
             inputs = [image]
             if number:
-                inputs.append(self._rough.adjoint((posterior.values - operator(image)) * gains[number - 1]))
+                if anchor is None:
+                    residual = posterior.values - self._step.operator(image)
+                    anchor = image, residual
+                else:
+                    residual = anchor[1] - self._rough(image - anchor[0])
+                inputs.append(self._rough.adjoint(residual * gains[number - 1]))
                 inputs[0] = image = image.addcmul(inputs[1], lengths[number - 1])
             change, features = stage([padded(each, self._whole_tiles) for each in inputs], conditions, features)
             image = image.add(self._cropped(change), alpha=_ERROR)

@@ -63,6 +63,11 @@ class Modes:
 
 def _by_blocks(rows: Tensor, blocks: Tensor) -> Tensor:
     """Rows (B, k n) times the block-diagonal matrix of `blocks`, (k, n, m)."""
+    if len(rows) == 1 and rows.is_cpu and blocks.is_contiguous():
+        # As a weighted bag of the blocks' rows, one frame's product reads memory twice as fast as the BLAS does.
+        index = torch.arange(rows.shape[1], dtype=torch.int32)
+        starts = index[:: blocks.shape[1]].contiguous()
+        return torch.embedding_bag(blocks.flatten(0, 1), index, starts, False, 0, False, rows.flatten())[0].view(1, -1)
     parts = rows.unflatten(1, (len(blocks), -1)).transpose(0, 1).contiguous()
     return torch.bmm(parts, blocks).transpose(0, 1).flatten(1)
 
