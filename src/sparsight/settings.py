@@ -1,5 +1,6 @@
 """The base of every settings model: frozen, strict about keys, and with errors fit for users."""
 
+import tomllib
 from difflib import get_close_matches
 from typing import Any
 
@@ -13,6 +14,14 @@ def suggest(name: str, known: list[str]) -> str:
     nearest = get_close_matches(name, known, n=1)
     hint = f"did you mean {nearest[0]!r}? " if nearest else ""
     return f"{hint}choose from {', '.join(known)}" if known else "there are none to choose from"
+
+
+def setting_value(text: str) -> Any:
+    """A value as typed on a command line: TOML (3, 1e-3, true, [1, 2]), or else text."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
 
 
 class Settings(BaseModel):

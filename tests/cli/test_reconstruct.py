@@ -95,3 +95,10 @@ def test_progress_goes_to_standard_error(desk, run, monkeypatch, two_frames_a_pa
 def test_the_default_method_gives_an_error_map(desk, run):
     assert run("reconstruct obs.npz -o a.npy --std std.png").out.startswith("wiener-net: 3 frames")
     assert np.abs(np.load("a.npy") - desk.images).mean() < 0.05 and Path("std-0002.png").exists()
+
+
+def test_data_that_no_image_fits_end_with_status_3_and_keep_the_image(desk, run):
+    np.save("negative.npy", -desk.observation.values[0])
+    line = "reconstruct negative.npy --instrument small.toml --method primal-dual --set iterations=300 -o a.npy"
+    assert "found no image that fits the data" in run(line, status=3).err
+    assert np.load("a.npy").shape == (32, 32)

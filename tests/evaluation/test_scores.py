@@ -94,6 +94,12 @@ def test_operator_calls_are_counted(lab, monkeypatch):
     assert min(counts[1]) >= 7
 
 
+def test_calls_of_a_methods_rough_operator_count_too(lab):
+    (row,) = ss.evaluate("photos", lab.spider, "wiener-net", limit=1).rows
+    # The Wiener step, and one step before each of the four later stages.
+    assert row["adjoint_calls"] >= 5
+
+
 def test_intervals_and_paired_differences_match_scipy(lab):
     found = ss.evaluate("photos", lab.spider, ["pseudo-inverse", "wiener"], snr=[25, 5])
     for metric in ("psnr", "ssim", "rmse", "chi2"):

@@ -149,3 +149,11 @@ def test_cuda_equals_the_cpu(method, flagged, observation):
     flags = flagged & (np.arange(SPIDER.count) % 5 == 0)
     there, here = (imager(method, device=device)(observation.values, flags=flags).image for device in ("cuda", "cpu"))
     assert error(there, here) < 5e-3
+
+
+@pytest.mark.parametrize("method", ["wiener", "wiener-net"])
+@pytest.mark.parametrize("transform", ["nufft", "radon"])
+def test_a_transform_too_rough_for_the_wiener_step_is_refused(method, transform):
+    imager(method, transform=transform, oversampling=2, kernel_width=6)
+    with pytest.raises(ss.InputError, match="raise kernel_width"):
+        imager(method, transform=transform, kernel_width=3)

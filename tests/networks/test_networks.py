@@ -6,6 +6,7 @@ import sparsight as ss
 from sparsight.methods.assembly import assemble
 from sparsight.networks.tiles import from_tiles, to_tiles
 from sparsight.networks.unet import UNet
+from sparsight.operators.toeplitz import Toeplitz
 from sparsight.solvers.frames import Frames
 
 SPIDER = ss.Spider(spokes=9, lenslets=12, bins=4, shape=(32, 40))
@@ -41,13 +42,28 @@ def test_fused_inference_equals_the_plain_layers_and_every_weight_learns(method,
         torch.testing.assert_close(module(batch).image, plain, atol=1e-4, rtol=0)
 
 
-def test_gunet_is_shown_the_gradients_of_each_scale():
+@pytest.mark.parametrize("even", [False, True])
+@pytest.mark.parametrize("scale", [0, 1, 2])
+def test_gunet_is_shown_the_gradients_of_each_scale(scale, even):
+    torch.manual_seed(0)
     _, operator, module = assemble(SPIDER, "gunet", {}, None)
     values, weights = operator(torch.rand(1, *SPIDER.shape)), torch.rand(1, SPIDER.count) + 1
-    coarse = ss.operator(SPIDER, scale=2)
-    image = torch.rand(1, *coarse.shape, requires_grad=True)
-    maps = module._guide(values, torch.ones_like(weights), weights)(2, image).detach()
-    squares = (coarse(image) - values[:, coarse.kept]).abs().square() / 2 / coarse.gain**2
-    for found, factor in ((maps[:, 0], weights.min()), (maps[:, 1], weights[:, coarse.kept])):
-        torch.testing.assert_close(found, torch.autograd.grad((factor * squares).sum(), image, retain_graph=True)[0])
-    torch.testing.assert_close(maps[:, 2], weights.min() * coarse.adjoint(values[:, coarse.kept]) / coarse.gain**2)
+    exact = ss.operator(SPIDER, scale=scale, transform="nudft")
+    kept, gain = (exact.kept, exact.gain) if scale else (slice(None), 1)
+    image = torch.rand(1, *exact.shape, requires_grad=True)
+    maps = module._guide(values, torch.ones_like(weights), weights, even)(scale, image).detach()[0]
+    squares = (exact(image) - values[:, kept]).abs().square() / 2 / gain**2
+    factors = (weights.min(), weights[:, kept])
+    expected = [torch.autograd.grad((factor * squares).sum(), image, retain_graph=True)[0][0] for factor in factors]
+    expected.append(weights.min() * exact.adjoint(values[0, kept]) / gain**2)
+    assert (maps - torch.stack(expected)).norm() < 0.01 * torch.stack(expected).norm()
+
+
+@pytest.mark.parametrize("shape", [(8, 8), (9, 14)])
+def test_the_convolution_equals_the_weighted_normal_operator(shape):
+    generator = torch.Generator().manual_seed(0)
+    uv = (torch.rand(50, 2, generator=generator).numpy() * 2 - 1) * torch.pi
+    weights, images = torch.rand(3, 50, generator=generator), torch.rand(3, *shape, generator=generator)
+    exact, normal = ss.operator(ss.Interferometer(uv, shape), transform="nudft"), Toeplitz(uv, shape)
+    found = normal(images, normal.spectrum(weights))
+    torch.testing.assert_close(found, exact.adjoint(weights * exact(images)), atol=1e-5, rtol=0)

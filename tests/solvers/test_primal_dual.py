@@ -198,14 +198,16 @@ def test_data_that_no_non_negative_image_fits_are_not_converged(form):
     observation = ss.simulate(array(), -source(), seed=0)
     result = solve(observation, form=form, iterations=300)
     assert not result.converged
-    assert result.warnings
+    assert not result.fits
+    assert "found no image that fits" in result.warnings[0]
     assert np.isfinite(result.image).all()
     assert solve(observation, form=form, iterations=300, max_chi2=1e6).converged == (form == "unconstrained")
 
 
 def test_stopping_short_is_reported_and_a_fixed_count_runs_in_full():
     observation = ss.simulate(array(), source(), seed=0)
-    assert not solve(observation, iterations=5).converged
+    short = solve(observation, iterations=5)
+    assert (short.converged, short.fits) == (False, True)
 
     def iterations_run(**settings):
         imager = ss.Reconstructor(array(), levels=2, **settings)

@@ -45,7 +45,7 @@ def build_app() -> App:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command. Returns 0 when done, 2 for bad input, 3 if nothing was learned, or 128 + a signal's number."""
+    """Run one command. Returns 0 when done, 2 for bad input, 3 for no usable result, or 128 + a signal's number."""
     try:
         with _signals_as_exceptions(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: warn(str(message))

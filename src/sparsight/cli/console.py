@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, Protocol, TextIO
 
+from sparsight.errors import visible
+
 # Where there is no terminal to draw a bar on, progress is a line this often.
 _SECONDS_PER_LINE = 10.0
 
@@ -76,9 +78,8 @@ def progress(description: str, total: float) -> Iterator[Update]:
 
 def _print(text: str, stream: TextIO) -> None:
     """Control characters, and those that the stream cannot encode, are shown as escapes."""
-    visible = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
     encoding = getattr(stream, "encoding", None) or "utf-8"
-    _write(visible.encode(encoding, "backslashreplace").decode(encoding), stream)
+    _write(visible(text).encode(encoding, "backslashreplace").decode(encoding), stream)
 
 
 def _write(line: str, stream: TextIO) -> None:

@@ -1,6 +1,5 @@
 """Options that several commands share."""
 
-import tomllib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from inspect import signature
@@ -29,7 +28,9 @@ SettingPairs = Annotated[
 
 
 def parse_settings(pairs: Iterable[str] | None, target: Callable[..., object]) -> dict[str, Any]:
-    """Keywords for `target` from KEY=VALUE texts. A value is read as TOML (3, 1e-3, true, [1, 2]) or else as text."""
+    """Keywords for `target` from KEY=VALUE texts."""
+    from sparsight.settings import setting_value
+
     own = {"self"} | {name for name, entry in signature(target).parameters.items() if entry.kind != entry.VAR_KEYWORD}
     settings: dict[str, Any] = {}
     for pair in pairs or ():
@@ -39,10 +40,7 @@ def parse_settings(pairs: Iterable[str] | None, target: Callable[..., object]) -
         key = key.replace("-", "_")
         if key in own:
             raise InputError(f"--set {pair}: {key!r} is not a setting: see --help for the command's own options")
-        try:
-            settings[key] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            settings[key] = text
+        settings[key] = setting_value(text)
     return settings
 
 

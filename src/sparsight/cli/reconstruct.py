@@ -27,7 +27,7 @@ def reconstruct(
     estimate_sigma: Annotated[bool, Parameter(show_default=False)] = False,
     std: Path | None = None,
     as_json: Json = False,
-) -> None:
+) -> int:
     """Turn measurements into images.
 
     Args:
@@ -79,10 +79,11 @@ def reconstruct(
     written = [each.describe() for each in (images, errors) if each is not None]
     if as_json:
         say_json(tally.fields() | {"written": written})
-        return
+        return tally.status
     say(tally.summary(estimated=recording.sigma is None))
     for text in written:
         say(f"Wrote {text}")
+    return tally.status
 
 
 def _check_outputs(outputs: list[Path], frames: int, inputs: list[Path]) -> None:

@@ -7,12 +7,14 @@ import numpy as np
 from sparsight.cli.console import counted
 from sparsight.instruments import Result
 
+_PER_FRAME = {"sigma": float, "chi2": float, "converged": bool, "fits": bool}
+
 
 class Tally:
     """Gathers the scalar fields of `Result`s, for frames whose leading axes come to `leading`."""
 
     def __init__(self, leading: tuple[int, ...]) -> None:
-        self._per_frame = {"sigma": np.empty(leading), "chi2": np.empty(leading), "converged": np.empty(leading, bool)}
+        self._per_frame = {name: np.empty(leading, kind) for name, kind in _PER_FRAME.items()}
         self._method, self._seconds = "", 0.0
         self.frames = 0
         self.warnings: list[str] = []
@@ -25,6 +27,11 @@ class Tally:
         whole = len(result.image) == self._per_frame["sigma"].size
         self.warnings += [text if whole else f"frames {first} to {self.frames - 1}: {text}" for text in result.warnings]
         self._method, self._seconds = result.method, self._seconds + result.seconds
+
+    @property
+    def status(self) -> int:
+        """The exit status: 3 if there is a frame that no image fits."""
+        return 0 if self._per_frame["fits"].all() else 3
 
     def fields(self) -> dict[str, Any]:
         return {

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import tempfile
-import tomllib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from sparsight.errors import InputError
 from sparsight.methods.models import DEFAULT_MODEL, Model, find_model, is_name, read_model, shipped_models
 from sparsight.methods.table import METHODS, find_method
-from sparsight.settings import suggest
+from sparsight.settings import setting_value, suggest
 
 if TYPE_CHECKING:
     from sparsight.methods.reconstructor import Reconstructor
@@ -87,15 +86,8 @@ def _fields(choice: "Choice", kind: str) -> dict[str, Any]:
     name, *pairs = re.split(r",\s*(?=[\w-]+=)", choice)
     fields: dict[str, Any] = {kind: name}
     for key, _, text in (pair.partition("=") for pair in pairs):
-        fields[key.replace("-", "_")] = text if key in ("label", "method", "model") else _value(text)
+        fields[key.replace("-", "_")] = text if key in ("label", "method", "model") else setting_value(text)
     return fields
-
-
-def _value(text: str) -> Any:
-    try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        return text
 
 
 def _takes_weights(fields: dict[str, Any]) -> bool:

@@ -2,12 +2,9 @@
 
 import unicodedata
 
+from sparsight.errors import visible
+
 _FORMULA_STARTS = ("=", "+", "-", "@", "'", " ")
-
-
-def visible(name: str) -> str:
-    """Control characters, and bytes that are not UTF-8, as escapes."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in name)
 
 
 def cell(name: str) -> str:

@@ -13,8 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
+from sparsight.errors import visible
 from sparsight.evaluation.gallery import data_uri
-from sparsight.evaluation.names import visible
 from sparsight.evaluation.statistics import Mean
 
 TITLES = {"psnr": "PSNR (dB)", "ssim": "SSIM", "rmse": "RMSE", "chi2": "reduced χ²"}

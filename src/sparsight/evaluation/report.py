@@ -8,8 +8,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from sparsight import __version__
+from sparsight.errors import visible
 from sparsight.evaluation import gallery, plots, wording
-from sparsight.evaluation.names import level_name, visible
+from sparsight.evaluation.names import level_name
 from sparsight.evaluation.result import Evaluation
 from sparsight.evaluation.statistics import METRICS
 from sparsight.evaluation.table import COVERAGE_FACTOR

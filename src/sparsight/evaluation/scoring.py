@@ -73,8 +73,9 @@ class Runner:
         self._give_sigma = give_sigma
         self.calls = {"forward_calls": 0, "adjoint_calls": 0}
         # Every use of an operator, by any route, ends in one of these two.
-        for name, column in (("_forward", "forward_calls"), ("_adjoint", "adjoint_calls")):
-            setattr(self.imager.operator, name, _counting(getattr(self.imager.operator, name), self.calls, column))
+        for each in self.imager.operators:
+            for name, column in (("_forward", "forward_calls"), ("_adjoint", "adjoint_calls")):
+                setattr(each, name, _counting(getattr(each, name), self.calls, column))
         # Some methods finish setting up on their first frame.
         self(first)
         self.setup_seconds = time.perf_counter() - start

@@ -37,7 +37,7 @@ _NAMES = ", ".join(entry.name for entry in _FORMATS[:-1]) + f" or {_FORMATS[-1].
 def read_image(path: str | os.PathLike[str]) -> np.ndarray:
     """Grey float32 (H, W), upright. Unsigned samples of up to 16 bits become 0..1; the rest keep their values."""
     path = Path(path)
-    entry = _format(path)
+    entry = image_format(path)
     reader = resolve_name(f"sparsight.files.{entry.reader}")
     with reading(path, f"{entry.name} image"), np.errstate(invalid="ignore", over="ignore"):
         image = np.require(reader(path), np.float32, ["C", "W"])
@@ -49,7 +49,7 @@ def read_image(path: str | os.PathLike[str]) -> np.ndarray:
     return image
 
 
-def _format(path: Path) -> _Format:
+def image_format(path: Path) -> _Format:
     with reading(path, "image"):
         start = first_bytes(path)
         for entry in _FORMATS:
@@ -100,7 +100,7 @@ def gather_images(given: Iterable[Path]) -> list[Path]:
             folder = path.is_dir()
         paths += list_images(path) if folder else [path]
     for path in paths:
-        _format(path)
+        image_format(path)
     return paths
 
 

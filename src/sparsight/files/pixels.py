@@ -34,12 +34,17 @@ def stack_error(count: int) -> InputError:
     return InputError(f"it holds a stack of {count:,} images: save each as a file of its own")
 
 
+def full_scale(dtype: np.dtype) -> int:
+    """What an array's values are divided by: unsigned integers of up to 16 bits are read as 0..1."""
+    return np.iinfo(dtype).max if dtype.kind == "u" and dtype.itemsize <= 2 else 1
+
+
 def to_unit(samples: np.ndarray, bits: int | None = None) -> np.ndarray:
     """Float32 samples. Unsigned integers of up to 16 `bits` become 0..1; other numbers keep their values."""
     if samples.dtype.kind not in "buif":
         raise InputError(f"its pixels are of type {samples.dtype}: give real numbers")
-    if samples.dtype.kind == "u" and samples.itemsize <= 2:
-        return np.divide(samples, 2 ** (bits or 8 * samples.itemsize) - 1, dtype=np.float32)
+    if (peak := full_scale(samples.dtype)) > 1:
+        return np.divide(samples, 2**bits - 1 if bits else peak, dtype=np.float32)
     return to_float32(samples)
 
 

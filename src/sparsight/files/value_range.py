@@ -5,18 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
-from sparsight.files.images import _format
+from sparsight.files.images import image_format
 from sparsight.files.npy import StoredArray
-from sparsight.files.pixels import to_unit
+from sparsight.files.pixels import full_scale
 from sparsight.files.reading import reading
 
 
 def has_own_units(path: Path) -> bool:
     """True where `read_image` keeps the file's values, as for floats; false where it reads them as 0..1."""
-    kind = _format(path).name
+    kind = image_format(path).name
     with reading(path, f"{kind} image"):
         dtype = _sample_type(path, kind)
-    return dtype.kind != "b" and bool(to_unit(np.ones(1, dtype))[0] == 1)
+    return dtype.kind != "b" and full_scale(dtype) == 1
 
 
 def _sample_type(path: Path, kind: str) -> np.dtype:

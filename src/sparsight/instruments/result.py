@@ -9,10 +9,11 @@ import numpy as np
 class Result:
     """Images (..., H, W) and how well they fit their data.
 
-    `sigma`, `chi2` and `converged` hold one entry per frame: plain numbers for a single frame, else arrays with the
+    `sigma`, `chi2`, `converged` and `fits` hold one entry per frame: plain values for one frame, else arrays with the
     values' leading axes. `sigma` is the noise that was given (its root mean square, if uneven) or estimated; `chi2` is
     the mean of |residual / sigma|² over unflagged samples. Both are NaN where the method neither was given a sigma
-    nor estimates one. `seconds` is the time of the whole call.
+    nor estimates one. `fits` is false where the method found that no image explains the data. `seconds` is the
+    time of the whole call.
     """
 
     image: np.ndarray
@@ -23,3 +24,4 @@ class Result:
     warnings: tuple[str, ...]
     seconds: float
     method: str
+    fits: bool | np.ndarray = True

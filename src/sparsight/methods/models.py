@@ -77,6 +77,11 @@ def read_model(path: Path) -> Model:
         ) from None
 
 
+def data_name(folder: Path) -> str:
+    """What a model records of its training data. Only the last two names are kept: models get shared."""
+    return "/".join(folder.resolve().parts[1:][-2:])
+
+
 def shipped_models(method: str) -> list[str]:
     return sorted(path.stem.removeprefix(f"{method}.") for path in SHIPPED.glob(f"{method}.*.safetensors"))
 

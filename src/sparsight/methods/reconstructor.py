@@ -15,6 +15,7 @@ from sparsight.memory import require_memory
 from sparsight.methods.assembly import assemble
 from sparsight.methods.models import DEFAULT_MODEL, Model, find_model, is_name, read_model, write_model
 from sparsight.methods.table import default_method, find_method
+from sparsight.operators.base import Operator
 from sparsight.solvers.frames import Estimate, Frames, normalise, power
 
 ModelSource = str | os.PathLike[str] | Model
@@ -80,11 +81,22 @@ class Reconstructor:
                     columns[name][part] = rows
 
         warnings = []
-        if failed := np.count_nonzero(~columns["converged"]):
+        if failed := np.count_nonzero(~columns["converged"] & columns["fits"]):
             warnings.append(f"{self.method} stopped before it converged on {failed} of {count} frames")
+        if failed := np.count_nonzero(~columns["fits"]):
+            warnings.append(
+                f"{self.method} found no image that fits the data (check sigma, the instrument and the calibration) "
+                f"on {failed} of {count} frames"
+            )
         fields: dict[str, Any] = {name: rows.reshape((*leading, *rows.shape[1:])) for name, rows in columns.items()}
         fields = {"std": None} | {name: rows if rows.ndim else rows.item() for name, rows in fields.items()}
         return Result(**fields, warnings=tuple(warnings), seconds=time.perf_counter() - start, method=self.method)
+
+    @property
+    def operators(self) -> set[Operator]:
+        """Every operator that the method applies at the image's full size, rough ones included."""
+        inner = (each for each in self._module.modules() if isinstance(each, Operator))
+        return {self.operator, *(each for each in inner if each.shape == self.operator.shape)}
 
     def save(self, path: str | os.PathLike[str], half: bool = False) -> None:
         """Write the method, its settings, its weights and the instrument to one file, which `load` reads."""
@@ -112,12 +124,9 @@ class Reconstructor:
         sigma, chi2 = self._goodness(
             frames, estimate, exact=observation.sigma is not None and not observation.sigma.any()
         )
-        converged = np.ones(len(scale), bool) if estimate.converged is None else estimate.converged.cpu().numpy()
-        found = {
-            "sigma": sigma * scale[:, 0],
-            "chi2": np.where(scale[:, 0] == 0, 0 * chi2, chi2),
-            "converged": converged,
-        }
+        found = {"sigma": sigma * scale[:, 0], "chi2": np.where(scale[:, 0] == 0, 0 * chi2, chi2)}
+        for name, verdicts in (("converged", estimate.converged), ("fits", estimate.fits)):
+            found[name] = np.ones(len(scale), bool) if verdicts is None else verdicts.cpu().numpy()
         # Images are float32 unless their units lie outside its range.
         in_range = ((scale == 0) | (np.abs(np.log10(scale + 1e-300)) < 30)).all()
         factor = scale[..., None].astype(np.float32 if in_range else np.float64)

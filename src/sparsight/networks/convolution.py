@@ -26,7 +26,7 @@ class Convolution(nn.Conv2d):
         for parameter in self.parameters():
             parameter.data *= gain
         self.weight.data = self.weight.data.contiguous(memory_format=torch.channels_last)
-        self._packed: dict[torch.Size, tuple[Tensor, Tensor | None]] = {}
+        self._packed: dict[tuple[int, torch.Size], tuple[Tensor, Tensor | None]] = {}
 
     def kernel(self) -> tuple[Tensor, Tensor | None]:
         """The weights and biases that are applied, for subclasses that derive them from their parameters."""
@@ -39,21 +39,25 @@ class Convolution(nn.Conv2d):
         if not _fusable(features):
             out = functional.conv2d(features, *self.kernel(), self.stride, self.padding)
             return _offset(out.relu_() if relu else out if skip is None else out.add_(skip), offsets)
-        kernels, geometry = torch.ops.mkldnn, (self.padding, self.stride, *_UNDILATED)
-        if features.shape not in self._packed:
-            weight, bias = self.kernel()
-            self._packed[features.shape] = kernels._reorder_convolution_weight(weight, *geometry, features.shape), bias
-        weight, bias = self._packed[features.shape]
+        weight, bias = self._packed_kernel(features)
         if offsets is not None and bias is not None and len(offsets) == 1:
             bias, offsets = bias + offsets[0], None
+        return _offset(self._fused(features, weight, bias, skip, relu), offsets)
+
+    def _packed_kernel(self, features: Tensor, first: int = 0) -> tuple[Tensor, Tensor | None]:
+        """The kernel's share for `features`, which are the input channels from `first` on."""
+        if (key := (first, features.shape)) not in self._packed:
+            weight, bias = self.kernel()
+            share = weight[:, first : first + features.shape[1]].contiguous(memory_format=torch.channels_last)
+            geometry = (self.padding, self.stride, *_UNDILATED, features.shape)
+            self._packed[key] = torch.ops.mkldnn._reorder_convolution_weight(share, *geometry), None if first else bias
+        return self._packed[key]
+
+    def _fused(self, features: Tensor, weight: Tensor, bias: Tensor | None, skip: Tensor | None, relu: bool) -> Tensor:
+        kernels, arguments = torch.ops.mkldnn, (features, weight, bias, self.padding, self.stride, *_UNDILATED)
         if skip is None:
-            activation = "relu" if relu else "none"
-            out = kernels._convolution_pointwise.default(features, weight, bias, *geometry, activation, [], "")
-        else:
-            out = kernels._convolution_pointwise_.binary(
-                skip, features, weight, bias, *geometry, "add", None, None, [], None
-            )
-        return _offset(out, offsets)
+            return kernels._convolution_pointwise.default(*arguments, "relu" if relu else "none", [], "")
+        return kernels._convolution_pointwise_.binary(skip, *arguments, "add", None, "relu" if relu else None, [], None)
 
 
 def _offset(features: Tensor, offsets: Tensor | None) -> Tensor:
@@ -79,8 +83,20 @@ class NormalisedConvolution(Convolution):
             self.weight, None, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
         )
 
-    def forward(self, features: Tensor) -> Tensor:  # type: ignore[override]
-        return self.norm(super().forward(features)).relu_() if self.training else super().forward(features, relu=True)
+    def forward(self, *parts: Tensor) -> Tensor:  # type: ignore[override]
+        """The input is `parts`, joined along their channels."""
+        if self.training or not _fusable(parts[0]):
+            # Joining along the last axis keeps the channels-last layout, also for a single channel.
+            rows = [part.to(parts[-1].dtype).permute(0, 2, 3, 1) for part in parts]
+            joined = torch.cat(rows, dim=3).permute(0, 3, 1, 2) if len(parts) > 1 else parts[0]
+            return self.norm(super().forward(joined)).relu_() if self.training else super().forward(joined, relu=True)
+        # Adding up each part's share spares the copy that joins them.
+        total, first = None, 0
+        for part in parts:
+            last = first + part.shape[1] == self.in_channels
+            total, first = self._fused(part, *self._packed_kernel(part, first), total, last), first + part.shape[1]
+        assert total is not None
+        return total
 
 
 class Upsampling(nn.ConvTranspose2d):

@@ -35,11 +35,9 @@ class _Block(nn.Module):
     def forward(self, features: Tensor, skips: list[Tensor], scale: int, guide: Guide | None) -> Tensor:
         inputs = [features, *skips]
         if self.widen is not None and guide is not None:
-            maps = self.widen(guide(scale, features[:, 0].float()).contiguous(memory_format=torch.channels_last))
-            inputs = [features.to(maps.dtype), *skips, maps]
-        # Joining along the last axis keeps the channels-last layout, also for a single channel.
-        joined = torch.cat([each.permute(0, 2, 3, 1) for each in inputs], dim=3) if len(inputs) > 1 else None
-        return self.second(self.first(features if joined is None else joined.permute(0, 3, 1, 2)))
+            maps = guide(scale, features[:, 0].float()).contiguous(memory_format=torch.channels_last)
+            inputs.append(self.widen(maps))
+        return self.second(self.first(*inputs))
 
 
 class UNet(nn.Module):
@@ -86,7 +84,7 @@ class PostProcessing(nn.Module):
         values, precision = frames.values / self._unit, frames.precision()
         uniform = self._weights(precision, "uniform")
         start = self.operator.adjoint(values * uniform)
-        return Estimate(self._unit * self.network(start, self._guide(values, precision, uniform)))
+        return Estimate(self._unit * self.network(start, self._guide(values, precision, uniform, frames.even)))
 
-    def _guide(self, values: Tensor, precision: Tensor, uniform: Tensor) -> Guide | None:
+    def _guide(self, values: Tensor, precision: Tensor, uniform: Tensor, even: bool) -> Guide | None:
         return None

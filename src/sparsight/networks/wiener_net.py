@@ -11,7 +11,7 @@ from sparsight.networks.settings import WienerNetSettings
 from sparsight.networks.stages import MULTIPLE, ErrorHead, Stage
 from sparsight.networks.tiles import padded
 from sparsight.operators.base import Operator
-from sparsight.operators.nufft import NUFFT
+from sparsight.operators.build import rough_operator
 from sparsight.solvers.density import Density
 from sparsight.solvers.frames import Estimate, Frames, power
 from sparsight.solvers.wiener import Posterior
@@ -43,17 +43,17 @@ class WienerNet(nn.Module):
         super().__init__()
         self.network = _Weights(settings)
         self._step, self._density = WienerStep(instrument, operator), Density(instrument.uv, instrument.shape)
+        self._step.require_accuracy()
         self._shape, self._reach = instrument.shape, max(float(abs(instrument.uv).max()), 1e-3)
         # The first residual is exact. Later changes to the image are small, and 1 % is close enough for them.
-        self._rough = NUFFT(instrument.uv, instrument.shape, oversampling=1.25, width=4)
+        self._rough = rough_operator(instrument)
         self._whole_tiles = [side + -side % MULTIPLE for side in instrument.shape]
 
     def forward(self, frames: Frames) -> Estimate:
         with torch.autocast(frames.values.device.type, enabled=False):
             posterior = Posterior(self._step, frames)
             image = posterior.correction()
-        even = frames.good is None and posterior.noise.shape[1] == 1
-        weights = self._density.even.like(image) if even else self._density(frames.precision())
+        weights = self._density.even.like(image) if frames.even else self._density(frames.precision())
         conditions = self._conditions(posterior, weights)
         # Noise over signal in each sample's cell of the uv plane.
         weakness = posterior.noise * (weights / self._step.variances.like(image))

@@ -31,3 +31,8 @@ def build_operator(instrument: Instrument, settings: TransformSettings) -> Opera
         return NUDFT(instrument.uv, instrument.shape)
     kind = NURadon if settings.transform == "radon" else NUFFT
     return kind(instrument.uv, instrument.shape, settings.oversampling, settings.kernel_width)
+
+
+def rough_operator(instrument: Instrument) -> Operator:
+    """A cheaper operator with an error under 1 %, for hints to a network and for small changes to an image."""
+    return NUFFT(instrument.uv, instrument.shape, oversampling=1.25, width=4)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from sparsight.errors import InputError
+from sparsight.files.pixels import full_scale
 from sparsight.instruments import Instrument, Observation
 from sparsight.instruments.transform import TransformSettings
 from sparsight.memory import require_memory
@@ -45,7 +46,7 @@ def simulate(
         raise InputError(f"snr is {snr}: give a number of decibels")
     if isinstance(seed, int) and seed < 0:
         raise InputError(f"seed is {seed}: give 0 or more")
-    peak = np.iinfo(scenes.dtype).max if scenes.dtype.kind == "u" and scenes.itemsize <= 2 else 1
+    peak = full_scale(scenes.dtype)
     leading, scenes = scenes.shape[:-2], scenes.reshape(-1, *instrument.shape)
     require_memory(8 * len(scenes) * instrument.count, f"simulating {len(scenes):,} frames", "make them in parts")
 

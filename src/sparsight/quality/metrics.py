@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sparsight.errors import InputError
+from sparsight.files.pixels import full_scale
 
 Scores = np.float64 | np.ndarray
 
@@ -56,5 +57,4 @@ def _pair(image: ArrayLike, truth: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
 def _as_float(given: ArrayLike) -> np.ndarray:
     """8- and 16-bit arrays are read as 0..1, as their files are."""
     array = np.asarray(given)
-    peak = np.iinfo(array.dtype).max if array.dtype.kind == "u" and array.itemsize <= 2 else 1
-    return np.divide(array, peak, dtype=np.float64)
+    return np.divide(array, full_scale(array.dtype), dtype=np.float64)

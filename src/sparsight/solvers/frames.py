@@ -24,6 +24,11 @@ class Frames:
     sigma: Tensor | None = None
     good: Tensor | None = None
 
+    @property
+    def even(self) -> bool:
+        """Whether every sample of a frame counts the same."""
+        return self.good is None and (self.sigma is None or self.sigma.shape[1] == 1)
+
     def mean(self, per_sample: Tensor) -> Tensor:
         """The mean over unflagged samples, (B, 1)."""
         if self.good is None:
@@ -43,7 +48,8 @@ class Estimate:
     """Images (B, H, W) in the units of their `Frames`, with whatever else the method found out.
 
     `sigma` is the noise that the method assumed, (B, 1) or (B, M); `converged` is (B,), or None where nothing
-    iterates; `residual` is `values − A image`, (B, M), where the method has it at hand.
+    iterates; `residual` is `values − A image`, (B, M), where the method has it at hand; `fits` is (B,), and false
+    where the method found that no image explains the data.
     """
 
     image: Tensor
@@ -51,6 +57,7 @@ class Estimate:
     sigma: Tensor | None = None
     converged: Tensor | None = None
     residual: Tensor | None = None
+    fits: Tensor | None = None
 
 
 def power(values: Tensor) -> Tensor:

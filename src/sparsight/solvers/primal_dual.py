@@ -19,6 +19,8 @@ from sparsight.solvers.wiener_step import WienerStep
 
 # Relative to a frame's weighted root mean square (60 dB). A closer fit takes a first-order method too long.
 _LEAST_SIGMA = 1e-3
+# A fit that is still far off after this many iterations does not come close with more.
+_ENOUGH_TO_JUDGE = 300
 # On a CPU, frames are solved together only while their coefficients stay in cache.
 _PIXELS_PER_PART = 2**16
 
@@ -52,8 +54,8 @@ class PrimalDual(nn.Module):
         good = torch.ones_like(frames.values.real) if frames.good is None else frames.good
         size = max(1, _PIXELS_PER_PART // self._pixels) if good.is_cpu else len(good)
         parts = zip(frames.values.split(size), (good / sigma.square()).split(size), strict=True)
-        images, converged = zip(*(self._solve(self.misfit(*part)) for part in parts), strict=True)
-        return Estimate(torch.cat(images), sigma=sigma, converged=torch.cat(converged))
+        images, converged, fits = zip(*(self._solve(self.misfit(*part)) for part in parts), strict=True)
+        return Estimate(torch.cat(images), sigma=sigma, converged=torch.cat(converged), fits=torch.cat(fits))
 
     def misfit(self, values: Tensor, precision: Tensor) -> Misfit:
         """The data term for values (B, M) whose precision, 1 / sigma², is zero under flags."""
@@ -72,7 +74,8 @@ class PrimalDual(nn.Module):
         """Only a frame without a sigma needs it, and it may take a factorisation."""
         return WienerStep(self._instrument, self.operator)
 
-    def _solve(self, misfit: Misfit) -> tuple[Tensor, Tensor]:
+    def _solve(self, misfit: Misfit) -> tuple[Tensor, Tensor, Tensor]:
+        """The images, which of them converged, and which fit their data."""
         settings, steps = self._settings, self._steps.like(misfit.precision)
         image = self._start(misfit, steps)
         weights = self.sparsity.weights(image)
@@ -81,11 +84,11 @@ class PrimalDual(nn.Module):
                 weights = self.sparsity.reweighted(image, softness=0.5 ** (reweighting - 1))
             splitting = Splitting(self.operator, steps, self.sparsity, weights, misfit)
             image, converged = splitting.solve(image, settings.iterations, settings.tolerance, settings.stop_early)
-        if misfit.bound is None:
-            # This form has a minimum even for data that no non-negative image explains.
-            chi2 = misfit.chi_squared(self.operator(image) - misfit.values)[:, 0] / (misfit.precision > 0).sum(1)
-            converged &= chi2 <= settings.max_chi2 * max(1, settings.strength) ** 2
-        return image, converged
+        chi2 = misfit.chi_squared(self.operator(image) - misfit.values)[:, 0] / (misfit.precision > 0).sum(1)
+        close = chi2 <= settings.max_chi2 * max(1, settings.strength) ** 2
+        # The unconstrained form has a minimum even for data that no non-negative image explains.
+        fits = close | (~converged & (settings.iterations < _ENOUGH_TO_JUDGE))
+        return image, converged & close, fits
 
     def _start(self, misfit: Misfit, steps: Tensor) -> Tensor:
         """The flat image that fits best, plus the weighted adjoint of what it leaves."""

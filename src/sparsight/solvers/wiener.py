@@ -45,6 +45,7 @@ class Wiener(nn.Module):
     def __init__(self, instrument: Instrument, operator: Operator, settings: object) -> None:
         super().__init__()
         self._step = WienerStep(instrument, operator)
+        self._step.require_accuracy()
 
     def forward(self, frames: Frames) -> Estimate:
         posterior = Posterior(self._step, frames)

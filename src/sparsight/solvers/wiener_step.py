@@ -6,10 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sparsight.errors import InputError
 from sparsight.instruments import Instrument
 from sparsight.memory import require_memory
 from sparsight.operators.base import Operator
 from sparsight.operators.linear import Constant, apply_linear
+from sparsight.operators.nudft import NUDFT
 from sparsight.solvers.conjugate_gradients import conjugate_gradients
 from sparsight.solvers.frames import power
 from sparsight.solvers.gram import Gram, sample_variances
@@ -18,6 +20,8 @@ from sparsight.solvers.prior import Prior
 
 # Noise is never taken as weaker than this part of the mean sample's variance (60 dB): float32 resolves no more.
 _NOISE_FLOOR = 1e-6
+# At 50 dB, twice this error costs about 0.1 dB, and ten times it ruins the image.
+_ROUGHEST = 2e-4
 _ITERATIONS = 2000
 # In posterior standard deviations per mode, as the preconditioner reckons them; it flatters flagged and unseen modes.
 _TOLERANCE = 1e-4
@@ -34,7 +38,7 @@ class WienerStep:
     def __init__(self, instrument: Instrument, operator: Operator) -> None:
         uv, shape = instrument.uv, instrument.shape
         require_memory(200 * max(shape) ** 2 + 300 * len(uv), "the Wiener step", "use fewer pixels or samples")
-        self.operator = operator
+        self.operator, self._uv = operator, uv
         self.prior = Prior(shape, tuple(np.abs(uv).max(axis=0)[::-1]))
         variances = sample_variances(uv, self.prior)
         self.variances = Constant(variances)
@@ -44,6 +48,19 @@ class WienerStep:
         fits = gram is not None and gram.rows <= MAX_ROWS
         self.modes = Modes(gram, self.prior, self.noise_floor / 10, uv, shape) if gram and fits else None
         self._flat = Constant(torch.view_as_real(operator(np.ones(shape))).cpu().numpy())
+
+    def require_accuracy(self) -> None:
+        """Refuse an operator too rough for the step, which amplifies its error as it does noise."""
+        if self.modes is None:
+            return
+        image = torch.randn(self.operator.shape, generator=torch.Generator().manual_seed(0))
+        exact = NUDFT(self._uv[:: len(self._uv) // 64 + 1], self.operator.shape)(image)
+        found = self.operator(image).cpu()[:: len(self._uv) // 64 + 1]
+        if (error := float(power(found - exact).mean().sqrt())) > _ROUGHEST:
+            raise InputError(
+                f"at these settings the transform's error is {error:.1e}, and the Wiener step needs {_ROUGHEST:.0e} "
+                "or less: raise kernel_width or oversampling"
+            )
 
     def flat(self, like: Tensor) -> Tensor:
         """The measurements of an image of ones, (M,)."""

@@ -14,7 +14,7 @@ from sparsight.files.instrument_spec import read_toml
 from sparsight.instruments import Instrument, Spider, build_instrument, instrument_fields
 from sparsight.memory import require_memory
 from sparsight.methods.assembly import assemble
-from sparsight.methods.models import Model, find_model, is_name, read_model, write_model
+from sparsight.methods.models import Model, data_name, find_model, is_name, read_model, write_model
 from sparsight.methods.reconstructor import Reconstructor
 from sparsight.methods.table import find_method
 from sparsight.training.checkpoint import Checkpoint
@@ -120,10 +120,10 @@ def _build_task(
 
 
 def _record(loop: Loop, plan: Recipe, folder: Path, scenes: Scenes) -> dict[str, Any]:
-    """What the model's header says of its making. Only the folder's last two names are kept: models get shared."""
+    """What the model's header says of its making."""
     state, accelerator = loop.state, loop.accelerator
     return {
-        "data": "/".join(folder.resolve().parts[1:][-2:]),
+        "data": data_name(folder),
         "training_images": len(scenes.training),
         "validation_images": len(scenes.validation),
         "steps": state.step,
