@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from sparsight.instruments import Interferometer as Interferometer
     from sparsight.instruments import Observation as Observation
     from sparsight.instruments import Result as Result
+    from sparsight.instruments import SinglePixel as SinglePixel
     from sparsight.instruments import Spider as Spider
     from sparsight.methods.reconstructor import Reconstructor as Reconstructor
     from sparsight.methods.reconstructor import load as load
@@ -31,6 +32,7 @@ _HOMES = {
     "Observation": "instruments",
     "Reconstructor": "methods.reconstructor",
     "Result": "instruments",
+    "SinglePixel": "instruments",
     "Spider": "instruments",
     "evaluate": "evaluation.api",
     "load": "methods.reconstructor",

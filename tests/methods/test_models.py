@@ -45,7 +45,7 @@ def test_every_shipped_model_is_half_precision_has_its_record_and_works(path, sc
 
 
 def test_shipped_weights_stay_under_25_mb():
-    assert 0 < sum(path.stat().st_size for path in SHIPPED.iterdir()) < 25e6
+    assert 0 < sum(path.stat().st_size for path in SHIPPED.rglob("*")) < 25e6
 
 
 @pytest.mark.parametrize("method", ["wiener-net", "unet", "gunet"])

@@ -2,10 +2,12 @@
 
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
 
 from sparsight.cli.console import progress, say
-from sparsight.cli.options import Device, Output, Snr, Spec
+from sparsight.cli.options import Device, OptionalSpec, Output
 
 if TYPE_CHECKING:
     from sparsight.instruments import Instrument
@@ -16,20 +18,34 @@ _METHODS = ("pseudo-inverse", "wiener", "wiener-net")
 _TIMED_ROUNDS = 3
 
 
-def demo(*, output: Output = Path("demo"), instrument: Spec = "spider", snr: Snr = 30.0, device: Device = None) -> None:
-    """Observe three photographs, reconstruct them, and draw the results side by side.
+def demo(
+    *,
+    output: Output = Path("demo"),
+    instrument: OptionalSpec = None,
+    snr: Annotated[float | None, Parameter(allow_leading_hyphen=True)] = None,
+    device: Device = None,
+) -> None:
+    """Observe three photographs with SPIDER and with a single-pixel camera, and draw the reconstructions side by side.
 
     Args:
-        output: The folder for demo.png; it is made if need be.
+        output: The folder for demo.png and single-pixel.png; it is made if need be. With --instrument, only demo.png.
+        snr: Signal-to-noise ratio in dB. The default is 30 for an interferometer, and 10 for a camera.
     """
     from sparsight.files.atomic import check_output, output_folder
     from sparsight.files.instrument_spec import instrument_files, read_instrument
+    from sparsight.instruments import SinglePixel, Spider
 
-    chosen, path = read_instrument(instrument), output / "demo.png"
+    shown: dict[Path, Instrument] = {
+        output / "demo.png": Spider() if instrument is None else read_instrument(instrument)
+    }
+    if instrument is None:
+        shown[output / "single-pixel.png"] = SinglePixel(count=1024)
     with output_folder(output):
-        check_output(path, instrument_files(instrument))
-        _compare(chosen, snr, device, path)
-    say(f"Wrote {path}")
+        for path in shown:
+            check_output(path, [] if instrument is None else instrument_files(instrument))
+        for path, chosen in shown.items():
+            _compare(chosen, (30 if chosen.is_complex else 10) if snr is None else snr, device, path)
+            say(f"Wrote {path}")
 
 
 def _compare(instrument: "Instrument", snr: float, device: str | None, path: Path) -> None:
@@ -56,11 +72,12 @@ def _compare(instrument: "Instrument", snr: float, device: str | None, path: Pat
             seconds = np.median([imager(frame).seconds for _ in range(_TIMED_ROUNDS) for frame in frames])
             columns.append(Column(method, images, float(seconds)))
 
+    noun, spread = ("visibilities", psf(instrument)) if instrument.is_complex else ("readings", None)
     caption = (
-        f"{instrument.count:,} visibilities at {snr:g} dB\nfor {truths.shape[1]}×{truths.shape[2]} pixels.\n\n"
+        f"{instrument.count:,} {noun} at {snr:g} dB\nfor {truths.shape[1]}×{truths.shape[2]} pixels.\n\n"
         "No method is told the noise.\nScores are PSNR. Times are for\n"
         f"one frame, once set up ({imager.device.type.upper()})."
     )
-    write_figure(path, comparison_figure(truths, columns, instrument.uv, psf(instrument), caption))
+    write_figure(path, comparison_figure(truths, columns, instrument, spread, caption))
     for column in columns:
         say(f"{column.method:<15} {psnr(column.images, truths).mean():5.1f} dB {1000 * column.seconds:7.1f} ms a frame")

@@ -13,7 +13,7 @@ from sparsight.files.npy import StoredArray
 from sparsight.files.observations import READERS, open_recording
 from sparsight.files.reading import first_bytes, reading
 from sparsight.files.recording import Recording
-from sparsight.instruments import Instrument, instrument_fields
+from sparsight.instruments import Instrument, Interferometric, SinglePixel, has_physics, instrument_fields
 from sparsight.methods.models import find_model, read_model, shipped_models
 from sparsight.methods.table import METHODS, default_method
 
@@ -66,11 +66,11 @@ def _is_image_array(path: Path) -> bool:
 
 
 def _instrument(instrument: Instrument) -> dict[str, Any]:
-    radii = np.hypot(*instrument.uv.T)
+    radii = np.hypot(*instrument.uv.T) if isinstance(instrument, Interferometric) else None
     return {key: value for key, value in instrument_fields(instrument)[0].items() if value is not None} | {
         "samples": instrument.count,
-        "uv_radius": (float(radii.min()), float(radii.max())),
-        "default_method": default_method(instrument).name,
+        **({} if radii is None else {"uv_radius": (float(radii.min()), float(radii.max()))}),
+        **({"default_method": default_method(instrument).name} if has_physics(instrument) else {}),
     }
 
 
@@ -119,6 +119,10 @@ def _methods() -> Findings:
             key: f"{field.default}: {field.description}" if field.description else str(field.default)
             for key, field in method.settings.model_fields.items()
         }
-        models = {"models": shipped_models(name)} if method.learned else {}
+        models = (
+            {"models": shipped_models(name), "camera_models": shipped_models(name, SinglePixel())}
+            if method.learned
+            else {}
+        )
         facts[name] = {"summary": method.summary, **models, "settings": settings}
     return Findings(facts)

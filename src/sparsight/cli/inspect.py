@@ -2,13 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 from sparsight.cli.console import say, say_json
 from sparsight.cli.options import Json, OptionalSpec
 from sparsight.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from sparsight.cli.facts import Findings
 
 
 def inspect(
@@ -22,13 +27,14 @@ def inspect(
     """Describe an observation, an instrument, a model or an image.
 
     Args:
-        target: A file; or spider, the name of shipped weights, or the word methods.
-        output: Plot the uv coverage and the point spread function to this file (.png, .pdf or .svg).
+        target: A file; or spider, single-pixel, the name of shipped weights, or the word methods.
+        output: Plot the coverage and the point spread function, or the patterns, to this file (.png, .pdf or .svg).
     """
     from sparsight.cli.facts import examine
     from sparsight.files.atomic import check_output
     from sparsight.files.figures import FIGURE_SUFFIXES, write_figure
     from sparsight.files.instrument_spec import instrument_files
+    from sparsight.instruments import has_physics
 
     if output is not None:
         specs = [spec for spec in (instrument, target if target.lower().endswith(".toml") else None) if spec]
@@ -37,14 +43,9 @@ def inspect(
         )
     found = examine(target, instrument)
     if output is not None:
-        if found.instrument is None:
+        if found.instrument is None or not has_physics(found.instrument):
             raise InputError(f"{target}: it has no instrument whose coverage could be plotted: leave out -o")
-        from sparsight.quality.coverage import coverage_figure
-        from sparsight.solvers.pseudo_inverse import psf
-
-        uv = found.instrument.uv if found.flags is None else found.instrument.uv[~found.flags]
-        spread = psf(found.instrument, found.sigma, found.flags)
-        write_figure(output, coverage_figure(uv, spread, Path(target).name.encode(errors="replace").decode()))
+        write_figure(output, _figure(found, Path(target).name.encode(errors="replace").decode()))
     if as_json:
         say_json(found.facts)
         return
@@ -52,6 +53,20 @@ def inspect(
         say(line)
     if output is not None:
         say(f"Wrote {output}")
+
+
+def _figure(found: "Findings", title: str) -> "Figure":
+    from sparsight.instruments import Interferometric
+    from sparsight.quality.coverage import coverage_figure
+    from sparsight.quality.patterns import pattern_figure
+    from sparsight.solvers.pseudo_inverse import psf
+
+    instrument = found.instrument
+    assert instrument is not None
+    if not isinstance(instrument, Interferometric):
+        return pattern_figure(instrument, title)
+    uv = instrument.uv if found.flags is None else instrument.uv[~found.flags]
+    return coverage_figure(uv, psf(instrument, found.sigma, found.flags), title)
 
 
 def _lines(facts: Mapping[str, Any], indent: str = "") -> Iterator[str]:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from sparsight.methods.reconstructor import Reconstructor
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
-_SPEC = Parameter(name="--instrument", help="spider, or a TOML file that describes an instrument.")
+_SPEC = Parameter(name="--instrument", help="spider, single-pixel, or a TOML file that describes an instrument.")
 Spec = Annotated[str, _SPEC]
 OptionalSpec = Annotated[str | None, _SPEC]
 Snr = Annotated[float, Parameter(help="Signal-to-noise ratio in dB; inf adds no noise.", allow_leading_hyphen=True)]

@@ -33,7 +33,7 @@ def reconstruct(
     Args:
         data: An observation (.npz), or bare values (.npy) with --instrument or a --model file.
         output: The images: .npy, .fits or .tif (float32), or .png (one numbered file a frame, if there are several).
-        sigma: The total noise of a complex sample. The default is the file's own, or else an estimate.
+        sigma: The noise of a sample (the total, for a complex one). The default is the file's own, or else an estimate.
         estimate_sigma: Ignore the file's sigmas, and estimate the noise from the data.
         std: Also write the per-pixel error map to this file, in any of the output's formats.
     """

@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from sparsight.cli.console import counted, progress, say, warn
 from sparsight.cli.options import OptionalSpec, Output, parse_settings
+from sparsight.errors import InputError
 
 if TYPE_CHECKING:
     from sparsight.training.loop import Progress
@@ -14,7 +15,9 @@ if TYPE_CHECKING:
 
 def train(
     *,
-    images: Path,
+    images: Path | None = None,
+    measurements: Path | None = None,
+    pairs: Path | None = None,
     output: Output,
     instrument: OptionalSpec = None,
     method: str | None = None,
@@ -23,12 +26,14 @@ def train(
     recipe: Path | None = None,
     settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
 ) -> None:
-    """Train a method on a folder of images. If a run is interrupted, the same command resumes it.
+    """Train a method on images, or on pairs. If a run is interrupted, the same command resumes it.
 
     Args:
         images: A folder of images like the scenes to come. A tenth, at most 64, are held out for validation.
+        measurements: An .npy file with a frame for each of --images, in their natural order; the two are then pairs.
+        pairs: An .npz file of measurements (n, ...) and images (n, H, W). The instrument is then optional.
         output: The model, a .safetensors file. A log (.log.csv) and a plot (.log.png) are written beside it.
-        method: The default is wiener-net, or the method of --from or of the recipe.
+        method: The default is wiener-net, or the method of --from or of the recipe. Pairs choose their own.
         parent: Start from these weights: a shipped name such as natural, or a model file.
         minutes: The time to train for. The default is the recipe's budget, or else 30.
         recipe: A TOML file of training settings.
@@ -40,6 +45,9 @@ def train(
     from sparsight.training import api
     from sparsight.training.log import RunFiles
 
+    if (images is None) == (pairs is None) or (measurements is not None and images is None):
+        raise InputError("training takes --images, --images with --measurements, or --pairs: give one of the three")
+    recorded = (measurements, images) if measurements and images else pairs
     options = parse_settings(settings, api.train) | ({} if minutes is None else {"minutes": minutes})
     named, files = None if instrument is None else read_instrument(instrument), RunFiles(output)
     with ExitStack() as bars:
@@ -47,6 +55,8 @@ def train(
 
         def show(state: "Progress") -> None:
             nonlocal stage, update
+            if state.note:
+                say(state.note)
             if state.stage != stage or update is None:
                 bars.close()
                 if state.step:
@@ -58,7 +68,15 @@ def train(
 
         try:
             imager = api.train(
-                images, named, method=method, model=parent, recipe=recipe, output=output, progress=show, **options
+                None if recorded else images,
+                named,
+                pairs=recorded,
+                method=method,
+                model=parent,
+                recipe=recipe,
+                output=output,
+                progress=show,
+                **options,
             )
         except KeyboardInterrupt:
             if files.checkpoint.exists():

@@ -18,7 +18,7 @@ from sparsight.evaluation.table import Place, Table
 from sparsight.evaluation.truths import Survey
 from sparsight.files.images import list_images
 from sparsight.files.instrument_spec import instrument_files, read_instrument
-from sparsight.instruments import Instrument, Spider, differences
+from sparsight.instruments import Instrument, Spider, Unknown, differences, require_instrument
 from sparsight.quality.metrics import ssim
 
 if TYPE_CHECKING:
@@ -71,11 +71,16 @@ def evaluate(
     for name, value, least in (("seed", seed, 0), ("limit", 1 if limit is None else limit, 1)):
         if not isinstance(value, Integral) or value < least:
             raise InputError(f"{name} is {value!r}: give a whole number, {least} or more")
-    entries, paths = choose_entries(methods, models, settings), list_images(images)
-    inputs = [*paths, *(entry.file for entry in entries if entry.file)]
-    if spec := (os.fspath(instrument) if isinstance(instrument, str | os.PathLike) else None):
-        inputs += instrument_files(spec)
-    chosen, paths = _instrument(instrument, entries), paths[:limit]
+    spec = os.fspath(instrument) if isinstance(instrument, str | os.PathLike) else None
+    named = read_instrument(instrument) if isinstance(instrument, str | os.PathLike) else instrument
+    if named is not None:
+        require_instrument(named)
+    entries, paths = choose_entries(methods, models, settings, named), list_images(images)
+    chosen = _instrument(named, entries)
+    if named is None and not chosen.is_complex:
+        entries = choose_entries(methods, models, settings, chosen)
+    inputs = [*paths, *(entry.file for entry in entries if entry.file), *(instrument_files(spec) if spec else [])]
+    paths = paths[:limit]
     if command is None:
         asked = {"methods": methods, "models": models, "snr": levels, "seed": seed, "limit": limit}
         asked |= {"give_sigma": give_sigma, "device": device, **settings}
@@ -139,7 +144,7 @@ def _levels(snr: float | Sequence[float]) -> list[float]:
     return levels
 
 
-def _instrument(given: Instrument | PathLike | None, entries: Sequence[Entry]) -> Instrument:
+def _instrument(given: Instrument | None, entries: Sequence[Entry]) -> Instrument:
     if given is None:
         own = [(entry.label, entry.model.instrument) for entry in entries if entry.model and not entry.shipped]
         given = own[0][1] if own else Spider()
@@ -149,12 +154,11 @@ def _instrument(given: Instrument | PathLike | None, entries: Sequence[Entry]) -
                     f"{own[0][0]} and {label} were made for different instruments ({'; '.join(found)}): "
                     "name the instrument to compare them on"
                 )
-    instrument = read_instrument(given) if isinstance(given, str | os.PathLike) else given
-    if not isinstance(instrument, Instrument):
-        raise InputError(f"the instrument is a {type(instrument).__name__}: give an instrument, its name or its file")
+    if isinstance(given, Unknown):
+        raise InputError("a model that was trained on pairs does not say how to simulate images: name the instrument")
     # An empty batch, so that a field too small to score is refused now.
-    ssim(*np.empty((2, 0, *instrument.shape)))
-    return instrument
+    ssim(*np.empty((2, 0, *given.shape)))
+    return given
 
 
 def _seen_in_training(entries: Sequence[Entry], images: Path) -> list[str]:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sparsight.errors import InputError
+from sparsight.instruments import Instrument
 from sparsight.methods.models import DEFAULT_MODEL, Model, find_model, is_name, read_model, shipped_models
 from sparsight.methods.table import METHODS, find_method
 from sparsight.settings import setting_value, suggest
@@ -54,21 +55,34 @@ class Entry:
         return digest.hexdigest()[:16]
 
 
-def choose_entries(methods: Sequence["Choice"], models: Sequence["Choice"], shared: Mapping[str, Any]) -> list[Entry]:
+def choose_entries(
+    methods: Sequence["Choice"],
+    models: Sequence["Choice"],
+    shared: Mapping[str, Any],
+    instrument: Instrument | None = None,
+) -> list[Entry]:
     """A shipped name in `models` goes to each learned method that names no model; a file is an entry of its own.
 
-    `shared` settings go to every method that has them, unless an entry sets its own.
+    `shared` settings go to every method that has them, unless an entry sets its own. The `instrument`, if one is
+    named, says which kind of shipped weights a name stands for.
     """
     asked, weights = [_fields(each, "method") for each in methods], [_fields(each, "model") for each in models]
     names = [each for each in weights if is_name(each.get("model", ""))]
     optional = not asked and not weights
     if optional:
-        learned = [name for name, method in METHODS.items() if method.learned and DEFAULT_MODEL in shipped_models(name)]
+        learned = [
+            name
+            for name, method in METHODS.items()
+            if method.learned and DEFAULT_MODEL in shipped_models(name, instrument)
+        ]
         asked = [{"method": name} for name in (*_BASELINES, *learned)]
     if names and not any(_takes_weights(each) for each in asked):
         asked.append({"method": "wiener-net"})
     expanded = [each | name for each in asked for name in (names if names and _takes_weights(each) else [{}])]
-    entries = [_entry(each, shared, optional) for each in expanded + [each for each in weights if each not in names]]
+    entries = [
+        _entry(each, shared, optional, instrument)
+        for each in expanded + [each for each in weights if each not in names]
+    ]
     known = list(dict.fromkeys(key for entry in entries for key in entry.settings))
     for key in shared:
         if key not in known:
@@ -94,7 +108,7 @@ def _takes_weights(fields: dict[str, Any]) -> bool:
     return "model" not in fields and find_method(fields.get("method", "")).learned
 
 
-def _entry(fields: dict[str, Any], shared: Mapping[str, Any], optional: bool) -> Entry:
+def _entry(fields: dict[str, Any], shared: Mapping[str, Any], optional: bool, instrument: Instrument | None) -> Entry:
     own = dict(fields)
     name, source, label = (own.pop(key, None) for key in ("method", "model", "label"))
     model, file, detail = None, None, []
@@ -102,7 +116,7 @@ def _entry(fields: dict[str, Any], shared: Mapping[str, Any], optional: bool) ->
         method = find_method("wiener-net" if name is None else name)
         if method.learned:
             detail = [DEFAULT_MODEL if source is None else source]
-            model = read_model(find_model(detail[0], method.name))
+            model = read_model(find_model(detail[0], method.name, instrument))
         elif source is not None:
             raise InputError(f"{method.name} has no weights, so it cannot use model {source!r}: leave the model out")
     else:

@@ -14,7 +14,7 @@ from torch import Tensor
 from sparsight.evaluation.entries import Entry
 from sparsight.evaluation.table import COVERAGE_FACTOR
 from sparsight.evaluation.truths import noise_generator
-from sparsight.instruments import Instrument, Result
+from sparsight.instruments import Instrument, Result, SinglePixel
 from sparsight.methods.reconstructor import Reconstructor
 from sparsight.operators.build import operator
 from sparsight.operators.simulate import simulate
@@ -69,6 +69,14 @@ class Runner:
         self, entry: Entry, instrument: Instrument, device: str | torch.device | None, give_sigma: bool, first: Frame
     ) -> None:
         start = time.perf_counter()
+        # A model for the camera as designed meets the real one's data, as it would in a lab.
+        if (
+            isinstance(instrument, SinglePixel)
+            and entry.model
+            and not entry.shipped
+            and entry.model.instrument == instrument.nominal
+        ):
+            instrument = instrument.nominal
         self.imager = Reconstructor(instrument, entry.method, entry.model, device=device, **entry.given)
         self._give_sigma = give_sigma
         self.calls = {"forward_calls": 0, "adjoint_calls": 0}

@@ -11,9 +11,9 @@ from sparsight.files.reading import first_bytes, reading
 from sparsight.instruments import Instrument, build_instrument
 from sparsight.settings import suggest
 
-NAMES = ("spider",)
+NAMES = ("spider", "single-pixel")
 # Keys whose value may be the name of a file, relative to the TOML file.
-_ARRAY_KEYS = ("uv",)
+_ARRAY_KEYS = ("uv", "patterns", "order")
 _MAX_BYTES = 2**26
 
 
@@ -59,4 +59,6 @@ def _fields(spec: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def _array_files(spec: str | os.PathLike[str], fields: dict[str, Any]) -> dict[str, Path]:
-    return {key: Path(spec).parent / fields[key] for key in _ARRAY_KEYS if isinstance(fields.get(key), str)}
+    texts = {key: fields[key] for key in _ARRAY_KEYS if isinstance(fields.get(key), str)}
+    # Without a suffix, `patterns` is the name of a family.
+    return {key: Path(spec).parent / text for key, text in texts.items() if key != "patterns" or Path(text).suffix}

@@ -10,7 +10,7 @@ from sparsight.files.atomic import check_output
 from sparsight.files.instrument_spec import read_instrument
 from sparsight.files.reading import first_bytes, reading
 from sparsight.files.recording import Recording
-from sparsight.instruments import Instrument, Observation, differences
+from sparsight.instruments import Instrument, Observation, differences, require_instrument
 
 # Imported on use. A reader maps (path, instrument or None) to a `Recording`; a writer takes (path, shape, parts).
 READERS = {".npz": "npz:open_npz", ".npy": "bare_values:open_npy"}
@@ -27,8 +27,8 @@ def read(path: str | os.PathLike[str], instrument: Instrument | str | os.PathLik
 def open_recording(path: Path, instrument: Instrument | None = None, default: Instrument | None = None) -> Recording:
     """A file's frames, not yet read. `instrument` must agree with the file's own; `default` serves if it has none."""
     with reading(path, f"{path.suffix} file"):
-        if not isinstance(instrument, Instrument | None):
-            raise InputError(f"the instrument is a {type(instrument).__name__}: give a Spider or an Interferometer")
+        if instrument is not None:
+            require_instrument(instrument)
         first_bytes(path)
         if (reader := READERS.get(path.suffix.lower())) is None:
             raise InputError(f"its suffix names no format of measurements: give a {' or '.join(READERS)} file")

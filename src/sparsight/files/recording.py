@@ -39,7 +39,7 @@ class Recording:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of the complex values, (..., M)."""
+        """Of the values, with pairs made complex, (..., M)."""
         return self.values.shape[:-1] if self.pairs else self.values.shape
 
     @property

@@ -1,18 +1,37 @@
 """Instruments, observations and results: plain data. Nothing here imports torch."""
 
 from sparsight.instruments.interferometer import Interferometer
-from sparsight.instruments.kinds import Instrument, build_instrument, differences, instrument_fields
+from sparsight.instruments.kinds import (
+    Instrument,
+    Interferometric,
+    build_instrument,
+    differences,
+    fingerprint,
+    has_physics,
+    instrument_fields,
+    is_hadamard,
+    require_instrument,
+)
 from sparsight.instruments.observation import Observation
 from sparsight.instruments.result import Result
+from sparsight.instruments.single_pixel import SinglePixel
 from sparsight.instruments.spider import Spider
+from sparsight.instruments.unknown import Unknown
 
 __all__ = [
     "Instrument",
     "Interferometer",
+    "Interferometric",
     "Observation",
     "Result",
+    "SinglePixel",
     "Spider",
+    "Unknown",
     "build_instrument",
     "differences",
+    "fingerprint",
+    "has_physics",
     "instrument_fields",
+    "is_hadamard",
+    "require_instrument",
 ]

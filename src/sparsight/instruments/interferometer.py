@@ -1,30 +1,32 @@
 """An interferometer with any uv coverage."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import field_validator
 
+from sparsight.instruments.arrays import HoldsArrays
 from sparsight.instruments.limits import MAX_SAMPLES, Shape
-from sparsight.settings import Settings
 
 # Files hold coordinates in float32, where π rounds up.
 BAND_EDGE = np.pi * (1 + 1e-6)
 
 
-class Interferometer(Settings):
+class Interferometer(HoldsArrays):
     """Samples `y_k = (HW)^-1/2 Σ x[r, c] exp(−i (u_k (c − W//2) + v_k (r − H//2)))` of a real image.
 
     `uv` is (M, 2), in radians per pixel, within ±π. `shape` is the image's (H, W).
     """
+
+    is_complex: ClassVar[bool] = True
 
     kind: Literal["interferometer"] = "interferometer"
     uv: np.ndarray
     shape: Shape = (256, 256)
 
     def __init__(self, uv: ArrayLike | None = None, shape: tuple[int, int] = (256, 256), **fields: Any) -> None:
-        super().__init__(**({} if uv is None else {"uv": uv}), shape=shape, **fields)
+        super().__init__(**({} if uv is None else {"uv": uv}), **{"shape": shape, **fields})
 
     @field_validator("uv", mode="before")
     @classmethod
@@ -50,12 +52,6 @@ class Interferometer(Settings):
     def count(self) -> int:
         """The number of samples in a frame, M."""
         return len(self.uv)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Interferometer) and self.shape == other.shape and np.array_equal(self.uv, other.uv)
-
-    def __hash__(self) -> int:
-        return hash((self.shape, self.count))
 
     def __repr_args__(self) -> Any:
         return [("count", self.count), ("shape", self.shape)]

@@ -1,5 +1,7 @@
 """Instruments by their `kind`: to and from plain fields, and how two of them differ."""
 
+import hashlib
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,15 +9,40 @@ import numpy as np
 
 from sparsight.errors import InputError
 from sparsight.instruments.interferometer import Interferometer
+from sparsight.instruments.single_pixel import SinglePixel
 from sparsight.instruments.spider import Spider
+from sparsight.instruments.unknown import Unknown
 from sparsight.settings import suggest
 
-Instrument = Spider | Interferometer
+# These have uv coverage and complex values. The others have patterns, known or not, and real values.
+Interferometric = Spider | Interferometer
+Instrument = Spider | Interferometer | SinglePixel | Unknown
 
-KINDS: dict[str, type[Instrument]] = {"spider": Spider, "interferometer": Interferometer}
+KINDS: dict[str, type[Instrument]] = {
+    "spider": Spider,
+    "interferometer": Interferometer,
+    "single-pixel": SinglePixel,
+    "unknown": Unknown,
+}
 
 # In radians per pixel. Coordinates stored as float32, or printed to six digits, stay within it.
 _UV_TOLERANCE = 1e-5
+
+
+def require_instrument(given: object) -> None:
+    if not isinstance(given, Instrument):
+        raise InputError(
+            f"the instrument is a {type(given).__name__}: give a Spider, an Interferometer or a SinglePixel"
+        )
+
+
+def has_physics(instrument: Instrument) -> bool:
+    """Whether there is a model of how it measures."""
+    return not isinstance(instrument, Unknown) or instrument.matrix is not None
+
+
+def is_hadamard(instrument: Instrument) -> bool:
+    return isinstance(instrument, SinglePixel) and instrument.walsh is not None
 
 
 def build_instrument(fields: Mapping[str, Any]) -> Instrument:
@@ -33,15 +60,48 @@ def instrument_fields(instrument: Instrument) -> tuple[dict[str, Any], dict[str,
     return instrument.model_dump(mode="json", exclude=set(arrays)), arrays
 
 
+def fingerprint(instrument: Instrument) -> str:
+    """The same for instruments with the same fields."""
+    fields, arrays = instrument_fields(instrument)
+    digest = hashlib.sha256(json.dumps(fields).encode())
+    for array in arrays.values():
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:32]
+
+
 def differences(first: Instrument, second: Instrument) -> list[str]:
-    """What differs between two instruments, in words; empty if they take the same measurements."""
-    same_samples = first.count == second.count and np.allclose(first.uv, second.uv, rtol=0, atol=_UV_TOLERANCE)
-    if same_samples and first.shape == second.shape:
-        return []
-    ours, theirs = instrument_fields(first)[0], instrument_fields(second)[0]
-    found = [f"{key} {ours[key]} against {theirs[key]}" for key in ours if key in theirs and ours[key] != theirs[key]]
+    """What differs between two instruments, in words; empty if they take the same measurements.
+
+    An `Unknown` one may be any instrument with the same sizes.
+    """
+    if isinstance(first, Unknown) or isinstance(second, Unknown):
+        sizes = [
+            {"shape": each.shape, "real numbers a frame:": each.count * (1 + each.is_complex)}
+            for each in (first, second)
+        ]
+        return _unequal(*sizes)
     if first.count != second.count:
-        found.append(f"{first.count} samples against {second.count}")
-    elif not same_samples:
-        found.append(f"uv coordinates up to {np.abs(first.uv - second.uv).max():.2g} radians per pixel apart")
-    return found
+        samples = [f"{first.count} samples against {second.count}"]
+    elif isinstance(first, Interferometric) and isinstance(second, Interferometric):
+        gap = np.abs(first.uv - second.uv).max()
+        samples = [f"uv coordinates up to {gap:.2g} radians per pixel apart"] if gap > _UV_TOLERANCE else []
+    elif isinstance(first, SinglePixel) and isinstance(second, SinglePixel):
+        samples = [] if first.shape == second.shape and _same_patterns(first, second) else ["other patterns"]
+    else:
+        samples = ["other measurements"]
+    if not samples and first.shape == second.shape:
+        return []
+    return _unequal(instrument_fields(first)[0], instrument_fields(second)[0]) + samples
+
+
+def _unequal(ours: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
+    return [f"{key} {ours[key]} against {theirs[key]}" for key in ours if key in theirs and ours[key] != theirs[key]]
+
+
+def _same_patterns(first: SinglePixel, second: SinglePixel) -> bool:
+    if first == second:
+        return True
+    if first.walsh is not None and second.walsh is not None:
+        return np.array_equal(first.walsh, second.walsh)
+    matrix = first.matrix
+    return np.allclose(matrix, second.matrix, rtol=0, atol=1e-5 * np.abs(matrix).max())

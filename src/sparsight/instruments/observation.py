@@ -6,16 +6,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sparsight.errors import InputError
-from sparsight.instruments.kinds import Instrument
+from sparsight.instruments.kinds import Instrument, require_instrument
+from sparsight.instruments.unknown import Unknown
 
 
 @dataclass(init=False, eq=False)
 class Observation:
     """One frame (M,) or many (..., M), checked and converted once.
 
-    `sigma` is the total noise of a complex sample, and `flags` is true where a sample is to be ignored. Both broadcast
-    against `values`: (frames, 1) is per frame and (M,) per sample. Under a flag, values and sigmas may be anything.
-    A sigma of 0 means no noise. `first_frame` numbers the frames in messages, for a part of a longer file.
+    `sigma` is the noise of a sample (the total, for a complex one), and `flags` is true where a sample is to be
+    ignored. Both broadcast against `values`: (frames, 1) is per frame and (M,) per sample. Under a flag, values and
+    sigmas may be anything. A sigma of 0 means no noise. `first_frame` numbers the frames in messages, for a part of a
+    longer file.
     """
 
     values: np.ndarray
@@ -33,11 +35,18 @@ class Observation:
         *,
         first_frame: int = 0,
     ) -> None:
-        if not isinstance(instrument, Instrument):
-            raise InputError(f"the instrument is a {type(instrument).__name__}: give a Spider or an Interferometer")
+        require_instrument(instrument)
         if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
             flags = np.ma.getmaskarray(values) | (False if flags is None else np.asarray(flags, dtype=bool))
         self.instrument, self.sky = instrument, None
+        values = _as_array("values", values)
+        if isinstance(instrument, Unknown) and instrument.holds_frames(values.shape, values.dtype):
+            if sigma is not None:
+                each = _fitted("sigma", sigma, values.shape, "fiu") / np.sqrt(1 + instrument.complex_frames)
+                sigma = instrument.rows(np.broadcast_to(each, values.shape))
+            if flags is not None:
+                flags = instrument.rows(np.broadcast_to(_fitted("flags", flags, values.shape, "biu"), values.shape))
+            values = instrument.rows(values)
         self.values = _as_values(values, instrument)
         self.flags = None if flags is None else _fitted("flags", flags, self.values.shape, "biu").astype(bool)
         self.sigma = None if sigma is None else _fitted("sigma", sigma, self.values.shape, "fiu").astype(np.float64)
@@ -74,15 +83,17 @@ def check_layout(shape: tuple[int, ...], dtype: np.dtype, instrument: Instrument
     if 0 in shape:
         raise InputError(f"there are no values (shape {shape}): give at least one frame of {count}")
     if not shape or shape[-1] != count:
-        if shape[-2:] == (count, 2) and dtype.kind != "c":
+        if shape[-2:] == (count, 2) and dtype.kind != "c" and instrument.is_complex:
             remedy = "combine real and imaginary parts as values[..., 0] + 1j * values[..., 1]"
         elif count in shape:
             remedy = "transpose them, so that each row is a frame"
         else:
             remedy = "name the instrument that took these data"
         raise InputError(f"the values have shape {shape}, but this instrument takes {count} per frame: {remedy}")
-    if dtype.kind != "c":
+    if instrument.is_complex and dtype.kind != "c":
         raise InputError("the values are real, but visibilities are complex: give real + 1j * imaginary")
+    if dtype.kind == "c" and not instrument.is_complex:
+        raise InputError("the values are complex, but this instrument's are real: name the one that took these data")
 
 
 def _as_array(name: str, given: ArrayLike) -> np.ndarray:
@@ -92,10 +103,10 @@ def _as_array(name: str, given: ArrayLike) -> np.ndarray:
         raise InputError(f"{name} is not a regular array: give every frame the same length") from error
 
 
-def _as_values(given: ArrayLike, instrument: Instrument) -> np.ndarray:
-    values = _as_array("values", given)
+def _as_values(values: np.ndarray, instrument: Instrument) -> np.ndarray:
     check_layout(values.shape, values.dtype, instrument)
-    return np.ascontiguousarray(values, dtype=np.complex64 if values.itemsize == 8 else np.complex128)
+    single, double = (np.complex64, np.complex128) if instrument.is_complex else (np.float32, np.float64)
+    return np.ascontiguousarray(values, dtype=single if np.can_cast(values.dtype, single) else double)
 
 
 def _fitted(name: str, given: ArrayLike, shape: tuple[int, ...], kinds: str) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The SPIDER photonic interferometer, in physical units."""
 
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
@@ -17,6 +17,8 @@ class Spider(Settings):
     (1, 3, ..., lenslets − 1) / (lenslets − 1) × `longest_baseline`, unless `baselines` lists others. Each is measured
     at `bins` wavelengths spread evenly over `spectral_range`. Samples run by spoke, then baseline, then wavelength.
     """
+
+    is_complex: ClassVar[bool] = True
 
     kind: Literal["spider"] = "spider"
     spokes: int = Field(default=37, ge=1)

@@ -10,8 +10,10 @@ from sparsight.settings import Settings
 class TransformSettings(Settings):
     """The settings of `operator`, which every method takes too."""
 
-    transform: Literal["nufft", "nudft", "radon"] = Field("nufft", description="how the measurement sum is computed")
-    oversampling: float = Field(
-        1.5, ge=1.125, le=4, description="the interpolation grid's size over the least possible"
+    transform: Literal["nufft", "nudft", "radon"] = Field(
+        default="nufft", description="how the measurement sum is computed"
     )
-    kernel_width: int = Field(8, ge=2, le=16, description="the interpolation kernel's side, in grid cells")
+    oversampling: float = Field(
+        default=1.5, ge=1.125, le=4, description="the interpolation grid's size over the least possible"
+    )
+    kernel_width: int = Field(default=8, ge=2, le=16, description="the interpolation kernel's side, in grid cells")

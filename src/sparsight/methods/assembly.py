@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from sparsight.errors import InputError
-from sparsight.instruments import Instrument, differences
+from sparsight.instruments import Instrument, differences, has_physics, require_instrument
 from sparsight.instruments.transform import TransformSettings
 from sparsight.methods.models import Model
 from sparsight.methods.table import find_method
@@ -17,16 +17,28 @@ from sparsight.operators.build import build_operator
 
 def assemble(
     instrument: Instrument, name: str, given: Mapping[str, Any], stored: Model | None, transfer: bool = False
-) -> tuple[TransformSettings, Operator, nn.Module]:
+) -> tuple[TransformSettings, Operator | None, nn.Module]:
     """`given` settings override the `stored` model's. For `transfer`, tied weights may start on any instrument."""
     method = find_method(name)
+    require_instrument(instrument)
+    method.require(instrument)
+    if (
+        stored is not None
+        and stored.weights
+        and stored.instrument.is_complex != instrument.is_complex
+        and not method.tied
+    ):
+        raise InputError(
+            f"these {name} weights are for another kind of instrument ({stored.instrument.kind} against "
+            f"{instrument.kind}): train a model for this one, or use the shipped weights"
+        )
     if stored is not None and method.tied and not transfer and (found := differences(stored.instrument, instrument)):
         raise InputError(
             f"these {name} weights serve only the instrument they were trained for ({'; '.join(found)}): "
             "train a model for this one, or use wiener-net"
         )
     settings = method.settings(**{**(stored.settings if stored else {}), **given})
-    operator = build_operator(instrument, settings)
+    operator = build_operator(instrument, settings) if has_physics(instrument) else None
     # Random starting weights must not disturb the caller's own random numbers.
     with torch.random.fork_rng(devices=[]):
         module: nn.Module = method.build(instrument, operator, settings)

@@ -33,7 +33,7 @@ class Model:
 
 
 def write_model(path: Path, model: Model, half: bool = False) -> None:
-    """`half` stores the weights as float16, except those too large for it."""
+    """`half` stores float32 weights as float16, except those too large for it."""
     fields, arrays = instrument_fields(model.instrument)
     header = {
         "format": FORMAT,
@@ -44,7 +44,7 @@ def write_model(path: Path, model: Model, half: bool = False) -> None:
     }
     tensors = {_INSTRUMENT + name: array for name, array in arrays.items()}
     for name, array in model.weights.items():
-        narrow = half and array.dtype.kind == "f" and np.abs(array).max() < np.finfo(np.float16).max
+        narrow = half and array.dtype == np.float32 and np.abs(array).max() < np.finfo(np.float16).max
         tensors[name] = np.require(array, np.float16 if narrow else None, "C")
     with atomic_output(path) as temporary:
         temporary.write_bytes(save(tensors, {"sparsight": json.dumps(header)}))
@@ -82,8 +82,14 @@ def data_name(folder: Path) -> str:
     return "/".join(folder.resolve().parts[1:][-2:])
 
 
-def shipped_models(method: str) -> list[str]:
-    return sorted(path.stem.removeprefix(f"{method}.") for path in SHIPPED.glob(f"{method}.*.safetensors"))
+def _shipped_folder(instrument: Instrument | None) -> Path:
+    return SHIPPED if instrument is None or instrument.is_complex else SHIPPED / "single-pixel"
+
+
+def shipped_models(method: str, instrument: Instrument | None = None) -> list[str]:
+    """The names of a method's shipped weights, for this kind of instrument or else for interferometers."""
+    paths = _shipped_folder(instrument).glob(f"{method}.*.safetensors")
+    return sorted(path.stem.removeprefix(f"{method}.") for path in paths)
 
 
 def is_name(model: str | os.PathLike[str]) -> bool:
@@ -91,11 +97,13 @@ def is_name(model: str | os.PathLike[str]) -> bool:
     return isinstance(model, str) and Path(model).stem == model
 
 
-def find_model(model: str | os.PathLike[str], method: str) -> Path:
+def find_model(model: str | os.PathLike[str], method: str, instrument: Instrument | None = None) -> Path:
     """The file of a shipped model of `method`, or the user's own."""
     if not is_name(model):
         return Path(model)
-    if model not in (names := shipped_models(method)):
+    if model not in (names := shipped_models(method, instrument)):
         remedy = f"{suggest(str(model), names)}, or give" if names else "make one with `sparsight train`, and give"
-        raise InputError(f"no model {model!r} is shipped for {method}: {remedy} a .safetensors file")
-    return SHIPPED / f"{method}.{model}.safetensors"
+        raise InputError(
+            f"no model {model!r} is shipped for {method} on this kind of instrument: {remedy} a .safetensors file"
+        )
+    return _shipped_folder(instrument) / f"{method}.{model}.safetensors"

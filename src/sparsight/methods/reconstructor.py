@@ -10,7 +10,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from sparsight.errors import InputError
-from sparsight.instruments import Instrument, Observation, Result, differences
+from sparsight.instruments import Instrument, Observation, Result, Unknown, differences, require_instrument
 from sparsight.memory import require_memory
 from sparsight.methods.assembly import assemble
 from sparsight.methods.models import DEFAULT_MODEL, Model, find_model, is_name, read_model, write_model
@@ -40,9 +40,11 @@ class Reconstructor:
         device: str | torch.device | None = None,
         **settings: Any,
     ) -> None:
+        if instrument is not None:
+            require_instrument(instrument)
         stored = _stored_model(instrument, method, model)
         if stored is not None:
-            instrument, method = instrument or stored.instrument, stored.method
+            instrument, method = _served(instrument, stored), stored.method
         if instrument is None:
             raise InputError("no instrument is given: name one, or a model file that holds one")
         self.instrument = instrument
@@ -54,7 +56,9 @@ class Reconstructor:
             if isinstance(model, str | os.PathLike) and not is_name(model):
                 raise InputError(f"{model}: {error}") from None
             raise
-        self.operator.to(self.device)
+        if self.operator is not None:
+            self.operator.to(self.device)
+        self._keeps_units = find_method(self.method).needs == "nothing"
         self._module.to(self.device).eval()
         self._stored = stored
         # How the weights were made; None for a method that has none.
@@ -95,8 +99,8 @@ class Reconstructor:
     @property
     def operators(self) -> set[Operator]:
         """Every operator that the method applies at the image's full size, rough ones included."""
-        inner = (each for each in self._module.modules() if isinstance(each, Operator))
-        return {self.operator, *(each for each in inner if each.shape == self.operator.shape)}
+        every = (self.operator, *self._module.modules())
+        return {each for each in every if isinstance(each, Operator) and each.shape == self.instrument.shape}
 
     def save(self, path: str | os.PathLike[str], half: bool = False) -> None:
         """Write the method, its settings, its weights and the instrument to one file, which `load` reads."""
@@ -112,18 +116,20 @@ class Reconstructor:
             return Observation(on_host, self.instrument, sigma, flags)
         if values.instrument is not self.instrument and (found := differences(values.instrument, self.instrument)):
             raise InputError(f"the observation is from another instrument ({'; '.join(found)}): set up for that one")
-        if sigma is None and flags is None:
+        if sigma is None and flags is None and not isinstance(self.instrument, Unknown):
             return values
         sigma, flags = values.sigma if sigma is None else sigma, values.flags if flags is None else flags
         return Observation(values.values, self.instrument, sigma, flags)
 
     @torch.inference_mode()
     def _solve(self, observation: Observation, part: slice) -> dict[str, np.ndarray]:
-        frames, scale = normalise(observation, part, self.device)
+        frames, scale = normalise(observation, part, self.device, self._keeps_units)
         estimate: Estimate = self._module(frames)
         sigma, chi2 = self._goodness(
             frames, estimate, exact=observation.sigma is not None and not observation.sigma.any()
         )
+        if isinstance(self.instrument, Unknown):
+            sigma = sigma / self.instrument.typical_gain
         found = {"sigma": sigma * scale[:, 0], "chi2": np.where(scale[:, 0] == 0, 0 * chi2, chi2)}
         for name, verdicts in (("converged", estimate.converged), ("fits", estimate.fits)):
             found[name] = np.ones(len(scale), bool) if verdicts is None else verdicts.cpu().numpy()
@@ -140,7 +146,8 @@ class Reconstructor:
         sigma = estimate.sigma if frames.sigma is None or exact else frames.sigma
         if sigma is None:
             return np.full(len(frames.values), np.nan), np.full(len(frames.values), np.nan)
-        residual = frames.values - self.operator(estimate.image) if estimate.residual is None else estimate.residual
+        if (residual := estimate.residual) is None:
+            residual = frames.values - (torch.nan if self.operator is None else self.operator(estimate.image))
         chi2 = frames.mean(power(residual) / sigma.square())
         typical = sigma if sigma.shape[1] == 1 else frames.mean(sigma.square()).sqrt()
         return typical[:, 0].double().cpu().numpy(), chi2[:, 0].double().cpu().numpy()
@@ -160,11 +167,22 @@ def _stored_model(instrument: Instrument | None, method: str | None, model: Mode
         chosen = find_method(method)
     else:
         chosen = default_method(instrument) if model is None and instrument is not None else find_method("wiener-net")
+    if instrument is not None:
+        chosen.require(instrument)
     if chosen.learned and (model is not None or instrument is not None):
-        return read_model(find_model(model or DEFAULT_MODEL, chosen.name))
+        return read_model(find_model(model or DEFAULT_MODEL, chosen.name, instrument))
     if model is not None:
         raise InputError(f"{chosen.name} has no weights, so it cannot use model {model!r}: leave the model out")
     return None
+
+
+def _served(instrument: Instrument | None, stored: Model) -> Instrument:
+    """A model that has learned its instrument from pairs knows it better than a description does."""
+    if instrument is None or not isinstance(stored.instrument, Unknown):
+        return instrument or stored.instrument
+    if found := differences(stored.instrument, instrument):
+        raise InputError(f"this model was learned for another instrument ({'; '.join(found)}): train one for this one")
+    return stored.instrument
 
 
 def _choose_device(device: str | torch.device | None) -> torch.device:

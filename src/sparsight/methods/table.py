@@ -1,23 +1,32 @@
 """The one table of methods. It drives the API, the command line, the docs and the shared tests, and needs no torch."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, Literal
 
 from sparsight.errors import InputError
-from sparsight.instruments import Instrument, Spider
+from sparsight.instruments import Instrument, Interferometer, Interferometric, Spider, has_physics, is_hadamard
 from sparsight.instruments.transform import TransformSettings
-from sparsight.networks.settings import UNetSettings, WienerNetSettings
+from sparsight.networks.settings import (
+    DcanSettings,
+    OneStepSettings,
+    PostProcessingSettings,
+    TwoStepDcanSettings,
+    TwoStepSettings,
+    UNetSettings,
+    WienerNetSettings,
+)
 from sparsight.settings import suggest
-from sparsight.solvers.settings import DirtySettings, PrimalDualSettings
+from sparsight.solvers.settings import DirtySettings, LsqrSettings, PrimalDualSettings, TwistSettings
 
 
 @dataclass(frozen=True)
 class Method:
     """`builder` names a torch module, imported on use: made from (instrument, operator, settings), it maps `Frames` to
-    an `Estimate`. A learned method has a `recipe`, the settings that its training starts from. Weights that are `tied`
-    serve only the instrument that they were trained for.
+    an `Estimate`. A learned method has a `recipe`, the settings that its training starts from, which `camera_recipe`
+    changes for real values. Weights that are `tied` serve only the instrument that they were trained for. A method that
+    `needs` nothing of the instrument learns it, and keeps the units of its training data.
     """
 
     name: str
@@ -26,24 +35,42 @@ class Method:
     settings: type[TransformSettings] = TransformSettings
     recipe: Mapping[str, Any] | None = None
     tied: bool = False
+    camera_recipe: Mapping[str, Any] = field(default_factory=dict)
+    needs: Literal["coverage", "physics", "nothing"] = "physics"
 
     @property
     def learned(self) -> bool:
         return self.recipe is not None
+
+    def require(self, instrument: Instrument) -> None:
+        if self.needs != "nothing" and not has_physics(instrument):
+            raise InputError(f"{self.name} needs a model of the instrument: name the instrument, or use two-step")
+        if self.needs == "coverage" and not isinstance(instrument, Interferometric):
+            raise InputError(f"{self.name} is for interferometers only: use unet or wiener-net")
 
     def build(self, instrument: Instrument, operator: object, settings: TransformSettings) -> Any:
         return resolve_name(f"sparsight.{self.builder}")(instrument, operator, settings)
 
 
 _UNET = {"learning_rate": 0.01, "weight_decay": 0.05, "snr": 30}
+_DENSE = {"learning_rate": 0.01, "weight_decay": 0.05, "snr": 30, "batch": 16, "loss": "rmse-dssim"}
+
+
+def _dense(name: str, summary: str, settings: type[TransformSettings]) -> Method:
+    return Method(name, summary, "networks.dense_first:DenseFirst", settings, _DENSE, tied=True, needs="nothing")
+
 
 METHODS = {
     method.name: method
     for method in (
         Method("dirty", "the weighted adjoint", "solvers.pseudo_inverse:Dirty", DirtySettings),
         Method(
-            "pseudo-inverse", "the adjoint with uniform weights, at unit gain", "solvers.pseudo_inverse:PseudoInverse"
+            "pseudo-inverse",
+            "the adjoint with uniform weights, or least squares",
+            "solvers.pseudo_inverse:PseudoInverse",
         ),
+        Method("lsqr", "least squares, by LSQR", "solvers.lsqr:Lsqr", LsqrSettings),
+        Method("twist", "least squares with a total variation or ℓ1 penalty", "solvers.twist:Twist", TwistSettings),
         Method(
             "primal-dual",
             "the sparsest non-negative image, in pixels and eight wavelet bases, that fits the data",
@@ -57,8 +84,17 @@ METHODS = {
             "networks.wiener_net:WienerNet",
             WienerNetSettings,
             recipe={"learning_rate": 0.015, "weight_decay": 0.02},
+            camera_recipe={"learning_rate": 0.008, "batch": 16, "snr": (-15, 25), "quiet": 0.15, "unknown_noise": 0.7},
         ),
-        Method("unet", "a U-Net on the pseudo-inverse", "networks.unet:PostProcessing", UNetSettings, _UNET, tied=True),
+        Method(
+            "unet",
+            "a U-Net on the pseudo-inverse",
+            "networks.unet:PostProcessing",
+            PostProcessingSettings,
+            _UNET,
+            tied=True,
+            camera_recipe=_DENSE,
+        ),
         Method(
             "gunet",
             "a U-Net that is shown the data's gradients at every scale",
@@ -66,6 +102,13 @@ METHODS = {
             UNetSettings,
             _UNET,
             tied=True,
+            needs="coverage",
+        ),
+        _dense("two-step", "a dense layer, trained first and frozen, then a U-Net", TwoStepSettings),
+        _dense("one-step", "a dense layer and a U-Net, trained together", OneStepSettings),
+        _dense("dcan", "a dense layer and three convolutions, trained together", DcanSettings),
+        _dense(
+            "two-step-dcan", "a dense layer, trained first and frozen, then three convolutions", TwoStepDcanSettings
         ),
     )
 }
@@ -78,4 +121,6 @@ def find_method(name: str) -> Method:
 
 
 def default_method(instrument: Instrument) -> Method:
-    return METHODS["wiener-net" if isinstance(instrument, Spider) else "primal-dual"]
+    if isinstance(instrument, Spider) or is_hadamard(instrument):
+        return METHODS["wiener-net"]
+    return METHODS["primal-dual" if isinstance(instrument, Interferometer) else "wiener"]

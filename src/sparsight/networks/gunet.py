@@ -4,18 +4,21 @@ from collections.abc import Callable
 from functools import cache
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
-from sparsight.instruments import Instrument
+from sparsight.instruments import Interferometric
 from sparsight.networks.settings import UNetSettings
-from sparsight.networks.unet import Guide, PostProcessing
+from sparsight.networks.unet import Guide, UNet, image_unit
 from sparsight.operators.base import Operator
 from sparsight.operators.build import rough_operator
 from sparsight.operators.linear import Constant
 from sparsight.operators.sub_scale import SubScale, coarse_shape, samples_within
 from sparsight.operators.toeplitz import Toeplitz
+from sparsight.operators.weights import SampleWeights
+from sparsight.solvers.frames import Estimate, Frames
 
+_GUIDES = 3
 # From an image (B, 1, h, w) to its two gradients, (B, 2, h, w); and the dirty image, (B, h, w).
 _Maps = tuple[Callable[[Tensor], Tensor], Tensor]
 
@@ -23,7 +26,7 @@ _Maps = tuple[Callable[[Tensor], Tensor], Tensor]
 class _CoarseScale:
     """Below full size the samples far outnumber the work of an FFT, so the gradients are `Φ* W Φ x − Φ* W y`."""
 
-    def __init__(self, instrument: Instrument, scale: int) -> None:
+    def __init__(self, instrument: Interferometric, scale: int) -> None:
         self._operator = operator = SubScale(instrument, scale, rough_operator)
         self._kept, self._scale = Constant(operator.kept), operator.gain**-2
         self._normal = Toeplitz(instrument.uv[operator.kept] * 2**scale, operator.shape)
@@ -39,7 +42,7 @@ class _CoarseScale:
         return lambda image: self._normal(image, spectrum) - dirty, dirty[:, 0]
 
 
-class GradientUNet(PostProcessing):
+class GradientUNet(nn.Module):
     """On entering each scale, down and up, the first channel x gives three maps (eqs. 32 to 34): the gradient
     `Φ*(Φx − y)`, the filtered gradient `Φ* W (Φx − y)` and the dirty image `Φ* y`.
 
@@ -47,13 +50,19 @@ class GradientUNet(PostProcessing):
     from the rough operator whatever the transform.
     """
 
-    guides = 3
-
-    def __init__(self, instrument: Instrument, operator: Operator, settings: UNetSettings) -> None:
-        super().__init__(instrument, operator, settings)
+    def __init__(self, instrument: Interferometric, operator: Operator, settings: UNetSettings) -> None:
+        super().__init__()
+        self.network, self.operator = UNet(settings.depth, settings.filters, _GUIDES), operator
+        self._weights, self._unit = SampleWeights(instrument.uv, instrument.shape), image_unit(instrument)
         self._rough = rough_operator(instrument)
         scales = [scale for scale in range(1, settings.depth + 1) if len(samples_within(instrument.uv, scale))]
         self._coarse = {scale: _CoarseScale(instrument, scale) for scale in scales}
+
+    def forward(self, frames: Frames) -> Estimate:
+        values, precision = frames.values / self._unit, frames.precision()
+        uniform = self._weights(precision, "uniform")
+        start = self.operator.adjoint(values * uniform)
+        return Estimate(self._unit * self.network(start, self._guide(values, precision, uniform, frames.even)))
 
     def _guide(self, values: Tensor, precision: Tensor, uniform: Tensor, even: bool) -> Guide:
         # Natural weights, at unit gain where the samples are densest, so that all three maps are in the image's units.
@@ -69,7 +78,7 @@ class GradientUNet(PostProcessing):
 
         def guide(scale: int, image: Tensor) -> Tensor:
             if scale and scale not in self._coarse:
-                return image.new_zeros(len(image), self.guides, *image.shape[1:])
+                return image.new_zeros(len(image), _GUIDES, *image.shape[1:])
             (gradients, dirty), (height, width) = maps_at(scale), coarse_shape(rough.shape, scale)
             planes = [*gradients(image[:, None, :height, :width]).unbind(1), dirty]
             maps = torch.stack(planes, dim=3).permute(0, 3, 1, 2)

@@ -6,13 +6,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sparsight.instruments import Instrument
+from sparsight.instruments import Instrument, Interferometric
 from sparsight.networks.convolution import Convolution, NormalisedConvolution, Upsampling
-from sparsight.networks.settings import UNetSettings
+from sparsight.networks.settings import PostProcessingSettings
 from sparsight.networks.tiles import padded
 from sparsight.operators.base import Operator
 from sparsight.operators.weights import SampleWeights
 from sparsight.solvers.frames import Estimate, Frames
+from sparsight.solvers.lsqr import lsqr
+from sparsight.solvers.settings import LsqrSettings
 
 # Given a scale and an image at it, (B, h, w), the maps (B, n, h, w) that the network is shown there.
 Guide = Callable[[int, Tensor], Tensor]
@@ -45,14 +47,15 @@ class UNet(nn.Module):
     transposed convolutions on the way up, and a linear 1×1 output, so that no range of values is assumed.
     """
 
-    def __init__(self, depth: int, filters: int, guides: int = 0) -> None:
+    def __init__(self, depth: int, filters: int, guides: int = 0, dropout: float = 0.0) -> None:
         super().__init__()
+        self.dropout = nn.Dropout2d(dropout) if dropout else nn.Identity()
         widths = [filters * 2**scale for scale in range(depth + 1)]
         self.down = nn.ModuleList(_Block(n, 0, m, guides) for n, m in zip([1, *widths], widths, strict=False))
         self.enlarge = nn.ModuleList(Upsampling(2 * width, width, 3) for width in widths[:-1])
         self.up = nn.ModuleList(_Block(width, width, width, guides) for width in widths[:-1])
         self.output = Convolution(filters, 1, 1, gain=0.3)
-        # About the mean of a photograph, in the units that `PostProcessing` works in.
+        # About the mean of a photograph, in the units of `image_unit`.
         nn.init.constant_(self.output.get_parameter("bias"), 0.7)
 
     def forward(self, images: Tensor, guide: Guide | None = None) -> Tensor:
@@ -62,29 +65,33 @@ class UNet(nn.Module):
         features, skips = padded(images, size)[..., None].permute(0, 3, 1, 2), []
         for scale, block in enumerate(self.down):
             features = block(functional.max_pool2d(features, 2) if scale else features, [], scale, guide)
-            skips.append(features)
+            skips.append(features := self.dropout(features))
         for scale in reversed(range(depth)):
             features = self.up[scale](self.enlarge[scale](features), [skips[scale]], scale, guide)
+            # Dropping the last block's channels would put noise straight into the image.
+            features = self.dropout(features) if scale else features
         return self.output(features)[:, 0, : images.shape[1], : images.shape[2]].float()
 
 
 class PostProcessing(nn.Module):
-    """`x = UNet(Φ† y)` (eq. 31), with uniform weights in Φ†."""
+    """`x = UNet(Φ† y)` (eq. 31). With LSQR for Φ† it is the PPB-DL of Shang et al."""
 
-    guides = 0
-
-    def __init__(self, instrument: Instrument, operator: Operator, settings: UNetSettings) -> None:
+    def __init__(self, instrument: Instrument, operator: Operator, settings: PostProcessingSettings) -> None:
         super().__init__()
-        self.network = UNet(settings.depth, settings.filters, self.guides)
-        self.operator, self._weights = operator, SampleWeights(instrument.uv, instrument.shape)
-        # The brightness of an image whose energy is half that of a frame's values: it keeps the network's near 1.
-        self._unit = (instrument.count / (2 * instrument.shape[0] * instrument.shape[1])) ** 0.5
+        self.network = UNet(settings.depth, settings.filters, dropout=settings.dropout)
+        self.operator, self._weights = operator, None
+        if isinstance(instrument, Interferometric) and settings.start == "pseudo-inverse":
+            self._weights, self._unit = SampleWeights(instrument.uv, instrument.shape), image_unit(instrument)
 
     def forward(self, frames: Frames) -> Estimate:
-        values, precision = frames.values / self._unit, frames.precision()
-        uniform = self._weights(precision, "uniform")
-        start = self.operator.adjoint(values * uniform)
-        return Estimate(self._unit * self.network(start, self._guide(values, precision, uniform, frames.even)))
+        if self._weights is not None:
+            start = self.operator.adjoint(frames.values / self._unit * self._weights(frames.precision(), "uniform"))
+            return Estimate(self._unit * self.network(start))
+        start = lsqr(self.operator, frames, LsqrSettings())[0]
+        unit = start.square().mean((1, 2), keepdim=True).sqrt() + 1e-30
+        return Estimate(unit * self.network(start / unit))
 
-    def _guide(self, values: Tensor, precision: Tensor, uniform: Tensor, even: bool) -> Guide | None:
-        return None
+
+def image_unit(instrument: Interferometric) -> float:
+    """The brightness of an image whose energy is half that of a frame's values: it keeps the network's near 1."""
+    return (instrument.count / (2 * instrument.shape[0] * instrument.shape[1])) ** 0.5

@@ -21,6 +21,7 @@ class Operator(nn.Module, ABC):
     It computes on its input's device, in float64 if the input or the module is, else in float32.
     """
 
+    is_complex = True
     _anchor: Tensor
 
     def __init__(self, shape: tuple[int, int], count: int) -> None:
@@ -40,7 +41,10 @@ class Operator(nn.Module, ABC):
         y = self._as_tensor(values)
         if y.shape[-1:] != (self.count,):
             raise InputError(f"this operator takes {self.count} values per frame, not shape {tuple(y.shape)}")
-        frames = y.reshape(-1, self.count).to(self._precision(y).to_complex()).resolve_conj()
+        if y.is_complex() and not self.is_complex:
+            raise InputError(f"this operator takes real values, not {y.dtype}")
+        precision = self._precision(y)
+        frames = y.reshape(-1, self.count).to(precision.to_complex() if self.is_complex else precision).resolve_conj()
         return self._run(frames, self._adjoint, self._forward).reshape(*y.shape[:-1], *self.shape)
 
     @abstractmethod

@@ -4,9 +4,11 @@ from functools import partial
 from typing import Any
 
 from sparsight.errors import InputError
-from sparsight.instruments import Instrument
+from sparsight.instruments import Instrument, Interferometric, SinglePixel, require_instrument
 from sparsight.instruments.transform import TransformSettings
 from sparsight.operators.base import Operator
+from sparsight.operators.dense import Dense
+from sparsight.operators.hadamard import Hadamard
 from sparsight.operators.nudft import NUDFT
 from sparsight.operators.nufft import NUFFT
 from sparsight.operators.radon import NURadon
@@ -21,18 +23,30 @@ def operator(instrument: Instrument, *, scale: int = 0, **settings: Any) -> Oper
     build = partial(build_operator, settings=TransformSettings(**settings))
     if scale not in range(15):
         raise InputError(f"scale is {scale!r}: give a whole number of halvings, from 0 to 14")
-    return SubScale(instrument, scale, build) if scale else build(instrument)
+    if not scale:
+        return build(instrument)
+    if not isinstance(instrument, Interferometric):
+        raise InputError("only an interferometer has coarser scales: leave scale out")
+    return SubScale(instrument, scale, build)
 
 
 def build_operator(instrument: Instrument, settings: TransformSettings) -> Operator:
-    if not isinstance(instrument, Instrument):
-        raise InputError(f"the instrument is a {type(instrument).__name__}: give a Spider or an Interferometer")
+    require_instrument(instrument)
+    if not isinstance(instrument, Interferometric):
+        fields = TransformSettings.model_fields
+        if changed := [key for key, field in fields.items() if getattr(settings, key) != field.default]:
+            raise InputError(f"{changed[0]} is a setting for interferometers only: leave it out")
+        if isinstance(instrument, SinglePixel) and (walsh := instrument.walsh) is not None:
+            return Hadamard(walsh, instrument.shape)
+        if (matrix := instrument.matrix) is None:
+            raise InputError("this instrument's physics is unknown, so it has no operator: name the instrument")
+        return Dense(matrix)
     if settings.transform == "nudft":
         return NUDFT(instrument.uv, instrument.shape)
     kind = NURadon if settings.transform == "radon" else NUFFT
     return kind(instrument.uv, instrument.shape, settings.oversampling, settings.kernel_width)
 
 
-def rough_operator(instrument: Instrument) -> Operator:
+def rough_operator(instrument: Interferometric) -> Operator:
     """A cheaper operator with an error under 1 %, for hints to a network and for small changes to an image."""
     return NUFFT(instrument.uv, instrument.shape, oversampling=1.25, width=4)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from sparsight.errors import InputError
 from sparsight.files.pixels import full_scale
-from sparsight.instruments import Instrument, Observation
+from sparsight.instruments import Instrument, Observation, Unknown
 from sparsight.instruments.transform import TransformSettings
 from sparsight.memory import require_memory
 from sparsight.operators.build import build_operator
@@ -19,8 +19,17 @@ _FRAMES_PER_PART = 64
 
 
 def noise_level(values: Tensor, snr: Tensor | float) -> Tensor:
-    """`sigma = ‖y‖ / √M · 10^(−snr/20)` for each frame, (..., 1): the total over the real and imaginary part."""
-    return torch.linalg.vector_norm(values, dim=-1, keepdim=True) / values.shape[-1] ** 0.5 * 10 ** (-snr / 20)
+    """Each frame's sigma, (..., 1): `10^(−snr/20)` times `‖y‖ / √M` for visibilities, or `mean |y|` for real values."""
+    order = 2 if values.is_complex() else 1
+    size = torch.linalg.vector_norm(values, order, dim=-1, keepdim=True) / values.shape[-1] ** (1 / order)
+    return size * 10 ** (-snr / 20)
+
+
+def unit_noise(generator: np.random.Generator, shape: tuple[int, ...], is_complex: bool) -> np.ndarray:
+    """Gaussian noise with a sigma of 1, which complex values share between their two parts."""
+    if not is_complex:
+        return generator.standard_normal(shape)
+    return generator.standard_normal((*shape, 2)).view(np.complex128)[..., 0] / math.sqrt(2)
 
 
 def simulate(
@@ -35,6 +44,8 @@ def simulate(
     8- and 16-bit images are read as 0..1. The keywords are the transform's. A generator as `seed` carries on from
     where it stands, so a long sequence can be made in parts.
     """
+    if isinstance(instrument, Unknown):
+        raise InputError("an instrument that is known only from pairs cannot be simulated: name the instrument")
     forward = build_operator(instrument, TransformSettings(**settings))
     scenes = np.asarray(images)
     if scenes.dtype.kind not in "fiub" or scenes.shape[-2:] != instrument.shape or not scenes.size:
@@ -51,13 +62,13 @@ def simulate(
     require_memory(8 * len(scenes) * instrument.count, f"simulating {len(scenes):,} frames", "make them in parts")
 
     generator = np.random.default_rng(seed)
-    values, sigma = np.empty((len(scenes), instrument.count), np.complex64), np.empty((len(scenes), 1))
+    values = np.empty((len(scenes), instrument.count), np.complex64 if instrument.is_complex else np.float32)
+    sigma = np.empty((len(scenes), 1))
     for start in range(0, len(scenes), _FRAMES_PER_PART):
         part = slice(start, start + _FRAMES_PER_PART)
         if not (finite := np.isfinite(scenes[part]).all(axis=(1, 2))).all():
             raise InputError(f"image {start + finite.argmin()} has NaN or infinite pixels: fill them in")
         clean = forward(scenes[part].astype(np.float64) / peak)
         sigma[part] = noise_level(clean, math.inf if snr is None else snr).numpy()
-        noise = generator.standard_normal((*clean.shape, 2)).view(np.complex128)[..., 0]
-        values[part] = clean.numpy() + sigma[part] / math.sqrt(2) * noise
+        values[part] = clean.numpy() + sigma[part] * unit_noise(generator, clean.shape, instrument.is_complex)
     return Observation(values.reshape(*leading, -1), instrument, sigma.reshape((*leading, 1) if leading else ()))

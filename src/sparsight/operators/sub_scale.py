@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from sparsight.errors import InputError
-from sparsight.instruments import Instrument, Interferometer
+from sparsight.instruments import Interferometer, Interferometric
 from sparsight.operators.base import Operator
 
 
@@ -26,7 +26,7 @@ class SubScale(Operator):
     `gain` is this operator's factor over the unitary transform at its own size.
     """
 
-    def __init__(self, instrument: Instrument, scale: int, build: Callable[[Instrument], Operator]) -> None:
+    def __init__(self, instrument: Interferometric, scale: int, build: Callable[[Interferometer], Operator]) -> None:
         kept, shape = samples_within(instrument.uv, scale), coarse_shape(instrument.shape, scale)
         if not len(kept):
             raise InputError(f"no sample lies within the band of scale {scale}: use a finer scale")

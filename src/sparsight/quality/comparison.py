@@ -7,8 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from sparsight.instruments import Instrument, Interferometric
 from sparsight.quality.coverage import draw_coverage, draw_psf
 from sparsight.quality.metrics import psnr
+from sparsight.quality.patterns import draw_patterns
 
 # In inches.
 _PANEL, _GAP, _TITLE, _MARGIN = 2.45, 0.06, 0.42, 0.14
@@ -23,9 +25,9 @@ class Column(NamedTuple):
 
 
 def comparison_figure(
-    truths: np.ndarray, columns: Sequence[Column], uv: np.ndarray, psf: np.ndarray, caption: str
+    truths: np.ndarray, columns: Sequence[Column], instrument: Instrument, psf: np.ndarray | None, caption: str
 ) -> Figure:
-    """A row for each of at least three truths (n, H, W) in 0..1, beside the coverage, the PSF and the caption."""
+    """A row for each of at least three truths (n, H, W) in 0..1, beside the instrument, its PSF and the caption."""
     step = _PANEL + _GAP
     width, height = step * (2 + len(columns)) + 2 * _MARGIN, step * len(truths) + _TITLE + _MARGIN
     figure = Figure(figsize=(width, height))
@@ -36,13 +38,18 @@ def comparison_figure(
         left, top = left + 0.7 * inset, top + (0.45 * inset if row else 0)
         return figure.add_axes((left / width, 1 - (top + side) / height, side / width, side / height))
 
-    coverage, spread, text = (panel(row, 0, inset=0.45) for row in range(3))
-    draw_coverage(coverage, uv, reach=1.1 * np.abs(uv).max() or np.pi)
-    coverage.set_title("uv coverage")
-    draw_psf(spread, psf)
-    spread.set_title("point spread function")
-    for axes in (coverage, spread):
-        axes.tick_params(labelsize=8)
+    if isinstance(instrument, Interferometric) and psf is not None:
+        coverage, spread, text = (panel(row, 0, inset=0.45) for row in range(3))
+        draw_coverage(coverage, instrument.uv, reach=1.1 * np.abs(instrument.uv).max() or np.pi)
+        coverage.set_title("uv coverage")
+        draw_psf(spread, psf)
+        spread.set_title("point spread function")
+        for axes in (coverage, spread):
+            axes.tick_params(labelsize=8)
+    else:
+        assert not isinstance(instrument, Interferometric)
+        draw_patterns(panel(0, 0, inset=0.2), instrument, across=4)
+        text = panel(1, 0, inset=0.2)
     text.set_axis_off()
     text.text(0, 1, caption, va="top", fontsize=9.5, linespacing=1.5, parse_math=False)
 
@@ -63,5 +70,5 @@ def comparison_figure(
 
 
 def _draw_image(axes: Axes, image: np.ndarray) -> None:
-    axes.imshow(image, "gray", vmin=0, vmax=1)
+    axes.imshow(image, "gray", vmin=0, vmax=1, interpolation="nearest" if max(image.shape) <= 128 else None)
     axes.set_axis_off()

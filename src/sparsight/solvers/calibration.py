@@ -37,7 +37,7 @@ def contrast(step: WienerStep, frames: Frames, rest: Tensor, sigma: Tensor) -> T
     variances, noise = step.variances.like(sigma), sigma.square()
     observed = power(rest)
     excess = observed - noise
-    lowest = 1e-2 * noise.mean(1, keepdim=True).minimum(frames.mean(observed)) / variances.mean() + _TINY
+    lowest = (1e-2 * noise.mean(1, keepdim=True).minimum(frames.mean(observed)) + _TINY) / variances.mean()
     squared = frames.mean(observed) / variances.mean() + lowest
     for _ in range(2):
         weights = variances / (variances + noise / squared + step.noise_floor).square()
@@ -51,17 +51,19 @@ def estimate_sigma(step: WienerStep, frames: Frames, rest: Tensor) -> Tensor:
     if modes is None or frames.good is not None:
         return _sigma_from_misfit(step, frames, rest)
     if modes.spare >= _ENOUGH_SPARE:
-        return (2 / modes.spare * modes.spare_energy(rest)).sqrt()
+        return (step.parts / modes.spare * modes.spare_energy(rest)).sqrt()
 
     # The marginal likelihood on a grid of noise-to-signal ratios, with the contrast at its best for each.
-    coefficients = modes.project(rest)
-    spare_energy = power(rest - modes.expand(coefficients)).sum(1, keepdim=True)
-    count, variances = 2 * rest.shape[1], modes.variances.like(coefficients)
-    ratios = step.noise_floor / 2 * torch.logspace(0, 8, 321, device=rest.device)
-    totals = variances[:, None] + ratios
-    scales = (coefficients.square() @ totals.reciprocal() + spare_energy / ratios) / count + _TINY
-    cost = count * scales.log() + totals.log().sum(0) + (count - len(variances)) * ratios.log()
-    return (2 * scales * ratios).gather(1, cost.argmin(1, keepdim=True)).sqrt()
+    coefficients, grid = modes.project(rest), step.noise_grid
+    ratios = grid.ratios.like(coefficients)
+    energy = coefficients[:, grid.some].square() @ grid.inverses.like(coefficients)
+    if modes.size > coefficients.shape[1]:
+        energy = energy + power(rest - modes.expand(coefficients)).sum(1, keepdim=True) / ratios
+    scales = energy / modes.size + _TINY / ratios[-1]
+    cost = torch.add(grid.volumes.like(coefficients), scales.log(), alpha=modes.size)
+    # The posterior mean, with an even prior on sigma, falls smoothly to a safe level where the data cannot tell.
+    sigmas = (step.parts * scales * ratios).sqrt()
+    return (torch.softmax(sigmas.log() - cost / 2, dim=1) * sigmas).sum(1, keepdim=True)
 
 
 def _reliability(frames: Frames) -> Tensor:
@@ -75,10 +77,11 @@ def _reliability(frames: Frames) -> Tensor:
 def _sigma_from_misfit(step: WienerStep, frames: Frames, rest: Tensor) -> Tensor:
     """The fixed point of the marginal likelihood, `sigma² = ‖misfit‖² / tr(I − H)`, H being the step's hat matrix.
 
-    The trace is the expected `p' misfit(p)` of random phases p, which are seeded so that results repeat.
+    The trace is the expected `p' misfit(p)` of random phases or signs p, which are seeded so that results repeat.
     """
     phases = torch.rand(rest.shape[1], generator=torch.Generator().manual_seed(0)) * 2 * torch.pi
-    probe = torch.polar(torch.ones_like(phases), phases).to(rest.device).expand_as(rest)
+    probe = torch.polar(torch.ones_like(phases), phases)
+    probe = (probe if rest.is_complex() else probe.real.sign()).to(rest.device).expand_as(rest)
     sigma = (_TYPICAL_NOISE * frames.mean(power(rest))).sqrt()
     good = None if frames.good is None else frames.good.repeat(2, 1)
     settled = torch.zeros_like(sigma, dtype=torch.bool)

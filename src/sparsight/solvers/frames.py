@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparsight.instruments import Observation
+from sparsight.instruments import Observation, Unknown
 
 # Relative to a frame's values. No float32 solve tells apart sigmas beyond these, and their squares stay finite.
 _SIGMA_RANGE = (1e-9, 1e9)
@@ -65,33 +65,60 @@ def power(values: Tensor) -> Tensor:
     return (values * values.conj()).real
 
 
-def normalise(observation: Observation, part: slice, device: torch.device) -> tuple[Frames, np.ndarray]:
-    """Some of an observation's frames, each divided by its root mean square, and those scales, (B, 1)."""
-    shape = observation.values.shape
+def real_rows(values: Tensor) -> Tensor:
+    """(B, M) as real numbers: (B, 2M) for complex values."""
+    return torch.view_as_real(values).flatten(1) if values.is_complex() else values
+
+
+def normalise(
+    observation: Observation, part: slice | np.ndarray, device: torch.device, keep_units: bool = False
+) -> tuple[Frames, np.ndarray]:
+    """Some of an observation's frames, each divided by its root mean square, and those scales, (B, 1).
+
+    With `keep_units` the scales are 1, and values stay in float64, where a large offset leaves the signal whole.
+    """
+    shape, instrument = observation.values.shape, observation.instrument
 
     def rows(array: np.ndarray) -> np.ndarray:
         return np.broadcast_to(array, shape).reshape(-1, shape[-1])[part]
 
-    values, good = rows(observation.values).astype(np.complex128), None
+    values, good = (
+        rows(observation.values).astype(np.complex128 if instrument.is_complex else np.float64, order="C"),
+        None,
+    )
     sigma = None if observation.sigma is None else rows(observation.sigma)
+    if isinstance(instrument, Unknown) and instrument.offset is not None and instrument.gain is not None:
+        with np.errstate(invalid="ignore"):
+            values = (values - instrument.offset) * instrument.gain
+        sigma = (
+            None if sigma is None else sigma * np.where(instrument.gain > 0, instrument.gain, instrument.typical_gain)
+        )
     if observation.flags is not None and (flags := rows(observation.flags)).any():
         good = ~flags
         values[flags] = 0
         if sigma is not None:
             sigma = np.where(flags, np.where(flags, 0, sigma).max(axis=1, keepdims=True), sigma)
-    parts = values.view(np.float64)
-    # Dividing by the peak first keeps the squares in range.
-    peak = np.maximum(np.abs(parts).max(axis=1, keepdims=True), np.finfo(np.float64).tiny)
-    parts /= peak
-    count = shape[-1] if good is None else good.sum(axis=1, keepdims=True)
-    size = np.sqrt(np.square(parts).sum(axis=1, keepdims=True) / count)
-    parts /= np.where(size > 0, size, 1)
-    scale = peak * size
+    scale = np.ones((len(values), 1)) if keep_units else _divide_by_size(values, good)
     if sigma is not None:
         even = (sigma == sigma[:, :1]).all()
-        sigma = np.clip((sigma[:, :1] if even else sigma) / np.where(scale > 0, scale, 1), *_SIGMA_RANGE)
+        sigma = (sigma[:, :1] if even else sigma) / np.where(scale > 0, scale, 1)
+        sigma = sigma if keep_units else np.clip(sigma, *_SIGMA_RANGE)
 
     def tensor(array: np.ndarray | None) -> Tensor | None:
         return None if array is None else torch.from_numpy(array.astype(np.float32)).to(device)
 
-    return Frames(torch.from_numpy(values.astype(np.complex64)).to(device), tensor(sigma), tensor(good)), scale
+    if not keep_units:
+        values = values.astype(np.complex64 if instrument.is_complex else np.float32)
+    return Frames(torch.from_numpy(values).to(device), tensor(sigma), tensor(good)), scale
+
+
+def _divide_by_size(values: np.ndarray, good: np.ndarray | None) -> np.ndarray:
+    """Divide each frame, in place, by the root mean square of its unflagged values, and return those."""
+    parts = values.view(np.float64)
+    # Dividing by the peak first keeps the squares in range.
+    peak = np.maximum(np.abs(parts).max(axis=1, keepdims=True), np.finfo(np.float64).tiny)
+    parts /= peak
+    count = values.shape[1] if good is None else good.sum(axis=1, keepdims=True)
+    size = np.sqrt(np.square(parts).sum(axis=1, keepdims=True) / count)
+    parts /= np.where(size > 0, size, 1)
+    return peak * size

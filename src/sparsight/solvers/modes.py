@@ -1,6 +1,8 @@
 """The eigenvectors of `A C A'`, which make the Wiener step a few matrix products at any level of even noise."""
 
 import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -14,11 +16,80 @@ from sparsight.solvers.gram import Gram
 from sparsight.solvers.prior import Prior
 
 MAX_ROWS = 5000
+_MOST_MODES = 20_000
 # Part of the cache key: raise it when `_factorise` or `Gram` changes what is stored.
 _REVISION = 1
 
 
-class Modes:
+class ModeBasis(ABC):
+    """Orthonormal directions in the measurements, with their `variances` under the unit prior.
+
+    `spare` counts measured numbers that hold no signal, and so measure the noise; `size` counts all that are not dead.
+    """
+
+    variances: Constant
+    spare: int
+    size: int
+
+    def project(self, values: Tensor) -> Tensor:
+        """V' y, (B, M) → (B, K)."""
+        return apply_linear(values, self._project, self._expand)
+
+    def expand(self, coefficients: Tensor) -> Tensor:
+        """V c, (B, K) → (B, M)."""
+        return apply_linear(coefficients, self._expand, self._project)
+
+    @abstractmethod
+    def _project(self, values: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _expand(self, rows: Tensor) -> Tensor: ...
+
+    def spare_energy(self, values: Tensor) -> Tensor:
+        """The sum of squares of the `spare` numbers, (B, 1)."""
+        return power(values - self.expand(self.project(values))).sum(1, keepdim=True)
+
+
+class NoiseGrid:
+    """The parts of the modes' marginal likelihood that no frame changes, for a grid of noise-to-signal `ratios`.
+
+    `inverses` is `1 / (variances + ratios)` for `some` of the modes, which stand for all, and `volumes` is the
+    logarithm of the covariance's determinant.
+    """
+
+    def __init__(self, modes: ModeBasis, lowest: float) -> None:
+        variances, ratios = modes.variances.array, lowest * np.logspace(0, 8, 321)
+        self.some = slice(None, None, len(variances) // _MOST_MODES + 1)
+        totals = variances[self.some, None] + ratios
+        share = len(variances) / len(totals)
+        volumes = share * np.log(totals).sum(0) + (modes.size - len(variances)) * np.log(ratios)
+        self.ratios, self.inverses = Constant(ratios), Constant(share / totals)
+        self.volumes = Constant(volumes - volumes.mean())
+
+
+class DenseModes(ModeBasis):
+    """The eigenvectors of `L L'`, for any real L. `key` tells one L from another."""
+
+    def __init__(self, root: Callable[[], Tensor], cutoff: float, key: str) -> None:
+        def factorise() -> Arrays:
+            gram = (matrix := root()) @ matrix.T
+            variances, vectors = _strongest(gram, cutoff)
+            live = gram.diagonal().count_nonzero()
+            return {"variances": variances.numpy(), "vectors": vectors.float().numpy(), "live": live.numpy()}
+
+        arrays = cached_arrays(f"{key}-{_REVISION}", factorise)
+        self.variances, self._vectors = Constant(arrays["variances"]), Constant(arrays["vectors"])
+        self.size = int(arrays["live"])
+        self.spare = self.size - len(arrays["variances"])
+
+    def _project(self, values: Tensor) -> Tensor:
+        return values @ self._vectors.like(values).T
+
+    def _expand(self, rows: Tensor) -> Tensor:
+        return rows @ self._vectors.like(rows)
+
+
+class Modes(ModeBasis):
     """`A C A' = V diag(variances) V'`, without the modes whose variance is below `cutoff`.
 
     Samples along one ray are about twice as many as the numbers they hold, so each ray is first reduced to its own
@@ -33,19 +104,11 @@ class Modes:
         self._rotation = SparseMatrix(gram.rotation)
         self._factors = [Constant(arrays[name]) for name in ("rays", "vectors") if name in arrays]
         self.variances = Constant(arrays["variances"].ravel())
-        # Measured numbers that hold no signal, and so measure the noise.
-        self.spare = 2 * len(uv) - int(np.count_nonzero(self._factors[0].array.any(axis=-1)))
-
-    def project(self, values: Tensor) -> Tensor:
-        """V' y, (B, M) complex → (B, K)."""
-        return apply_linear(values, self._project, self._expand)
-
-    def expand(self, coefficients: Tensor) -> Tensor:
-        """V c, (B, K) → (B, M) complex."""
-        return apply_linear(coefficients, self._expand, self._project)
+        self.size = 2 * len(uv)
+        self.spare = self.size - int(np.count_nonzero(self._factors[0].array.any(axis=-1)))
 
     def spare_energy(self, values: Tensor) -> Tensor:
-        """The sum of squares of the `spare` numbers, (B, 1). Those that the rays leave are enough, and far cheaper."""
+        """What the rays leave is enough, and far cheaper."""
         first = self._factors[:1]
         return power(values - self._expand(self._project(values, first), first)).sum(1, keepdim=True)
 

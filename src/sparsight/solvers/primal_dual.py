@@ -1,24 +1,21 @@
 """Sparse, non-negative images: Mars et al.'s eqs. 7 and 8 on the SARA dictionary, with nothing to tune."""
 
-from functools import cached_property
-
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sparsight.instruments import Instrument, Interferometer, Spider
+from sparsight.instruments import Instrument, Interferometer
 from sparsight.memory import require_memory
 from sparsight.operators.base import Operator
+from sparsight.operators.dense import Dense
 from sparsight.operators.linear import Constant
-from sparsight.solvers import calibration
 from sparsight.solvers.frames import Estimate, Frames, power
+from sparsight.solvers.noise import WorkingSigma
 from sparsight.solvers.settings import PrimalDualSettings
 from sparsight.solvers.sparsity import Sparsity
 from sparsight.solvers.splitting import Misfit, Splitting
 from sparsight.solvers.step_sizes import sample_gains, sample_steps
-from sparsight.solvers.wiener_step import WienerStep
 
-# Relative to a frame's weighted root mean square (60 dB). A closer fit takes a first-order method too long.
-_LEAST_SIGMA = 1e-3
 # A fit that is still far off after this many iterations does not come close with more.
 _ENOUGH_TO_JUDGE = 300
 # On a CPU, frames are solved together only while their coefficients stay in cache.
@@ -35,22 +32,26 @@ class PrimalDual(nn.Module):
         self._pixels = operator.shape[0] * operator.shape[1]
         needed = (450 if settings.reweightings else 300) * self._pixels + 100 * operator.count
         require_memory(needed, "primal-dual", "use fewer pixels or samples")
-        self.operator, self._instrument, self._settings = operator, instrument, settings
-        self._form = settings.form or ("constrained" if isinstance(instrument, Spider) else "unconstrained")
+        self.operator, self._settings, self._sigma = operator, settings, WorkingSigma(instrument, operator)
+        self._form = settings.form or ("unconstrained" if isinstance(instrument, Interferometer) else "constrained")
         scene = settings.scene or ("compact" if isinstance(instrument, Interferometer) else "extended")
         self.sparsity = Sparsity(operator.shape, settings.levels, extended=scene == "extended")
-        gains = sample_gains(operator)
-        self._gains, self._steps = Constant(gains.cpu().numpy()), Constant(sample_steps(operator, gains).cpu().numpy())
+        self._gains = Constant(sample_gains(operator, centred=True).cpu().numpy())
+        self._steps = Constant(sample_steps(operator, sample_gains(operator)).cpu().numpy())
+        self._turned: tuple[Constant, PrimalDual] | None = None
+        if isinstance(operator, Dense) and (normal := _mirror_for_mean(matrix := operator.matrix.array)) is not None:
+            patterns = (matrix - 2 * np.outer(normal, normal @ matrix)).reshape(-1, *operator.shape)
+            self._turned = Constant(normal), PrimalDual(instrument, Dense(patterns), settings)
 
     @torch.no_grad()
     def forward(self, frames: Frames) -> Estimate:
-        sigma = frames.sigma
-        if sigma is None:
-            _, rest = calibration.level_and_rest(self._wiener_step, frames)
-            sigma = calibration.estimate_sigma(self._wiener_step, frames, rest)
-        precision = frames.precision()
-        signal = (frames.mean(precision * power(frames.values)) / frames.mean(precision)).sqrt()
-        sigma = sigma.maximum(_LEAST_SIGMA * signal.clamp(min=1e-6))
+        sigma = self._sigma(frames)
+        if self._turned is None or not frames.even:
+            return self._estimate(frames, sigma)
+        normal = self._turned[0].like(sigma)
+        return self._turned[1]._estimate(Frames(frames.values - 2 * (frames.values @ normal)[:, None] * normal), sigma)
+
+    def _estimate(self, frames: Frames, sigma: Tensor) -> Estimate:
         good = torch.ones_like(frames.values.real) if frames.good is None else frames.good
         size = max(1, _PIXELS_PER_PART // self._pixels) if good.is_cpu else len(good)
         parts = zip(frames.values.split(size), (good / sigma.square()).split(size), strict=True)
@@ -68,11 +69,6 @@ class PrimalDual(nn.Module):
         # The penalty's pull on a feature equals one standard deviation of the noise in the gradient of χ².
         noise = 2 * ((precision * self._gains.like(precision)).sum(1, keepdim=True) / parts).sqrt()
         return Misfit(values, precision, weight=self._settings.strength * noise / self.sparsity.fine_weight)
-
-    @cached_property
-    def _wiener_step(self) -> WienerStep:
-        """Only a frame without a sigma needs it, and it may take a factorisation."""
-        return WienerStep(self._instrument, self.operator)
 
     def _solve(self, misfit: Misfit) -> tuple[Tensor, Tensor, Tensor]:
         """The images, which of them converged, and which fit their data."""
@@ -100,3 +96,16 @@ class PrimalDual(nn.Module):
         seen = (weights * power(flat)).sum(1, keepdim=True) + 1e-3 * self._pixels
         level = (weights * (misfit.values * flat.conj()).real).sum(1, keepdim=True) / seen
         return (level[..., None] + self.operator.adjoint(weights * (misfit.values - level * flat))).clamp(min=0)
+
+
+def _mirror_for_mean(matrix: np.ndarray) -> np.ndarray | None:
+    """The unit normal of the reflection that gathers the response to a flat image in the first sample, if that helps.
+
+    Patterns without a sign all share one large response to the mean, which would set the step for everything else.
+    Gathered in one sample, it gets a step of its own. Even noise stays even.
+    """
+    flat = matrix.sum(axis=1, dtype=np.float64)
+    if flat[1:] @ flat[1:] <= 0.2 * matrix.shape[1] * np.square(matrix).sum(dtype=np.float64):
+        return None
+    flat[0] += np.copysign(np.linalg.norm(flat), flat[0])
+    return flat / np.linalg.norm(flat)

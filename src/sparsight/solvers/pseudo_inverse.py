@@ -9,13 +9,16 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from sparsight.instruments import Instrument, Observation
+from sparsight.errors import InputError
+from sparsight.instruments import Instrument, Interferometric, Observation
 from sparsight.operators.base import Operator
 from sparsight.operators.build import build_operator
+from sparsight.operators.hadamard import Hadamard
 from sparsight.operators.radon import NURadon
 from sparsight.operators.weights import RampWeights, SampleWeights
 from sparsight.solvers.frames import Estimate, Frames, normalise
-from sparsight.solvers.settings import DirtySettings
+from sparsight.solvers.lsqr import lsqr
+from sparsight.solvers.settings import DirtySettings, LsqrSettings
 
 
 class Dirty(nn.Module):
@@ -24,10 +27,16 @@ class Dirty(nn.Module):
     def __init__(self, instrument: Instrument, operator: Operator, settings: DirtySettings) -> None:
         super().__init__()
         self.operator, self._settings = operator, settings
-        self._weights = SampleWeights(instrument.uv, instrument.shape)
+        self._weights = None
+        if isinstance(instrument, Interferometric):
+            self._weights = SampleWeights(instrument.uv, instrument.shape)
+        elif settings.weighting != "natural":
+            raise InputError("weighting is a setting for interferometers only: leave it out")
 
     def forward(self, frames: Frames) -> Estimate:
-        weights = self._weights(frames.precision(), self._settings.weighting, self._settings.robust)
+        weights = frames.precision()
+        if self._weights is not None:
+            weights = self._weights(weights, self._settings.weighting, self._settings.robust)
         return Estimate(self.operator.adjoint(frames.values * (weights / frames.mean(weights))))
 
 
@@ -39,18 +48,25 @@ class PseudoInverse(nn.Module):
 
     With the NU-Radon operator it is their eq. 30, filtered back-projection. The gain is then 1 on average around each
     measured ring of the uv plane: where spokes lie more than a cell apart, they make up for the gaps between them.
+
+    For a camera it is the least-squares image of least norm.
     """
 
     def __init__(self, instrument: Instrument, operator: Operator, settings: object) -> None:
         super().__init__()
         self.operator = operator
-        self._weights: Callable[[Tensor], Tensor]
-        if isinstance(operator, NURadon):
+        self._weights: Callable[[Tensor], Tensor] | None = None
+        if isinstance(operator, Hadamard):
+            self._weights = lambda precision: (precision > 0) / (operator.shape[0] * operator.shape[1])
+        elif isinstance(operator, NURadon):
             self._weights = RampWeights(operator.spokes, instrument.shape)
-        else:
+        elif isinstance(instrument, Interferometric):
             self._weights = partial(SampleWeights(instrument.uv, instrument.shape), weighting="uniform")
 
     def forward(self, frames: Frames) -> Estimate:
+        if self._weights is None:
+            image, converged = lsqr(self.operator, frames, LsqrSettings())
+            return Estimate(image, converged=converged)
         return Estimate(self.operator.adjoint(frames.values * self._weights(frames.precision())))
 
 
@@ -63,6 +79,8 @@ def psf(
     """
     chosen = DirtySettings(**settings)
     dirty = Dirty(instrument, build_operator(instrument, chosen), chosen)
+    if not isinstance(instrument, Interferometric):
+        raise InputError("only an interferometer blurs every point alike, and so has a point spread function")
     point = Observation(np.ones(instrument.count, np.complex64), instrument, sigma, flags)
     frames, _ = normalise(point, slice(None), torch.device("cpu"))
     image = dirty(frames).image[0].numpy()

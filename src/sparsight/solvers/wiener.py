@@ -6,6 +6,7 @@ from sparsight.instruments import Instrument
 from sparsight.operators.base import Operator
 from sparsight.solvers import calibration
 from sparsight.solvers.frames import Estimate, Frames
+from sparsight.solvers.hadamard_step import build_step
 from sparsight.solvers.wiener_step import WienerStep
 
 
@@ -26,9 +27,10 @@ class Posterior:
         self.sigma = self.contrast * self.noise.sqrt()
         self._converged: Tensor | None = None
 
-    def correction(self, residual: Tensor | None = None) -> Tensor:
-        """The Wiener step on a residual; on the values themselves, by default, it gives the posterior mean."""
-        correction, converged = self._step(self.values if residual is None else residual, self.noise, self._good)
+    def correction(self, residual: Tensor | None = None, factor: Tensor | None = None) -> Tensor:
+        """The Wiener step on a residual, with a `factor` on the noise. By default it gives the posterior mean."""
+        noise = self.noise if factor is None else self.noise * factor
+        correction, converged = self._step(self.values if residual is None else residual, noise, self._good)
         if converged is not None:
             self._converged = converged if self._converged is None else converged & self._converged
         return correction
@@ -44,7 +46,7 @@ class Posterior:
 class Wiener(nn.Module):
     def __init__(self, instrument: Instrument, operator: Operator, settings: object) -> None:
         super().__init__()
-        self._step = WienerStep(instrument, operator)
+        self._step = build_step(instrument, operator)
         self._step.require_accuracy()
 
     def forward(self, frames: Frames) -> Estimate:

@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from sparsight.errors import InputError
-from sparsight.instruments import Instrument
+from sparsight.instruments import Instrument, Interferometric, fingerprint
 from sparsight.memory import require_memory
 from sparsight.operators.base import Operator
 from sparsight.operators.linear import Constant, apply_linear
 from sparsight.operators.nudft import NUDFT
 from sparsight.solvers.conjugate_gradients import conjugate_gradients
-from sparsight.solvers.frames import power
+from sparsight.solvers.frames import power, real_rows
 from sparsight.solvers.gram import Gram, sample_variances
-from sparsight.solvers.modes import MAX_ROWS, Modes
+from sparsight.solvers.modes import MAX_ROWS, DenseModes, ModeBasis, Modes, NoiseGrid
 from sparsight.solvers.prior import Prior
 
 # Noise is never taken as weaker than this part of the mean sample's variance (60 dB): float32 resolves no more.
@@ -35,28 +35,62 @@ class WienerStep:
     their standard deviations, or, past `MAX_ROWS` rows per block, the operator times a square root of the prior.
     """
 
+    modes: ModeBasis | None
+
     def __init__(self, instrument: Instrument, operator: Operator) -> None:
-        uv, shape = instrument.uv, instrument.shape
-        require_memory(200 * max(shape) ** 2 + 300 * len(uv), "the Wiener step", "use fewer pixels or samples")
-        self.operator, self._uv = operator, uv
-        self.prior = Prior(shape, tuple(np.abs(uv).max(axis=0)[::-1]))
-        variances = sample_variances(uv, self.prior)
+        shape = instrument.shape
+        require_memory(200 * max(shape) ** 2 + 300 * instrument.count, "the Wiener step", "use fewer pixels or samples")
+        self.operator, self._instrument = operator, instrument
+        # Real numbers in a sample.
+        self.parts = 1 + operator.is_complex
+        self._flat = Constant(real_rows(operator(np.ones((1, *shape))))[0].cpu().numpy())
+        reach = np.abs(instrument.uv).max(axis=0)[::-1] if isinstance(instrument, Interferometric) else (np.pi, np.pi)
+        self.prior = Prior(shape, (reach[0], reach[1]))
+        variances = self._variances()
         self.variances = Constant(variances)
         self.noise_floor = _NOISE_FLOOR * float(variances.mean())
+        self.modes = self._modes()
+
+    def _variances(self) -> np.ndarray:
+        """Each sample's variance under the unit prior, (M,).
+
+        Patterns without a sign respond to the mean far more than to anything else, so a camera's leave that out.
+        """
+        if isinstance(self._instrument, Interferometric):
+            return sample_variances(self._instrument.uv, self.prior)
+        root, flat = self._root(torch.float32), torch.from_numpy(self._flat.array).float()
+        whole = float(root.square().sum(1).mean())
+        root.addr_(flat, flat @ root, alpha=-1 / (float(flat @ flat) + 1e-6 * whole))
+        return root.square().sum(1).double().numpy() + 1e-9 * whole
+
+    def _modes(self) -> ModeBasis | None:
+        instrument, cutoff = self._instrument, self.noise_floor / 10
+        if not isinstance(instrument, Interferometric):
+            fits = instrument.count <= MAX_ROWS
+            return DenseModes(lambda: self._root(torch.float64), cutoff, fingerprint(instrument)) if fits else None
         # No symmetry leaves fewer than a quarter of the samples in a block, short of repeated ones.
-        gram = Gram(uv, shape) if len(uv) <= 4 * MAX_ROWS else None
-        fits = gram is not None and gram.rows <= MAX_ROWS
-        self.modes = Modes(gram, self.prior, self.noise_floor / 10, uv, shape) if gram and fits else None
-        self._flat = Constant(torch.view_as_real(operator(np.ones(shape))).cpu().numpy())
+        gram = Gram(instrument.uv, instrument.shape) if instrument.count <= 4 * MAX_ROWS else None
+        if gram is None or gram.rows > MAX_ROWS:
+            return None
+        return Modes(gram, self.prior, cutoff, instrument.uv, instrument.shape)
+
+    def _root(self, dtype: torch.dtype) -> Tensor:
+        """A camera's L, (M, HW)."""
+        assert not isinstance(self._instrument, Interferometric)
+        matrix = self._instrument.matrix
+        assert matrix is not None
+        require_memory(24 * matrix.size, "the Wiener step", "use fewer or smaller patterns")
+        parts = (matrix[first : first + 64] for first in range(0, len(matrix), 64))
+        return torch.cat([self.prior.colour_adjoint(torch.tensor(part, dtype=dtype)) for part in parts])
 
     def require_accuracy(self) -> None:
-        """Refuse an operator too rough for the step, which amplifies its error as it does noise."""
-        if self.modes is None:
+        """Refuse a transform too rough for the step, which amplifies its error as it does noise."""
+        if self.modes is None or not isinstance(self._instrument, Interferometric):
             return
         image = torch.randn(self.operator.shape, generator=torch.Generator().manual_seed(0))
-        exact = NUDFT(self._uv[:: len(self._uv) // 64 + 1], self.operator.shape)(image)
-        found = self.operator(image).cpu()[:: len(self._uv) // 64 + 1]
-        if (error := float(power(found - exact).mean().sqrt())) > _ROUGHEST:
+        some = slice(None, None, self.operator.count // 64 + 1)
+        exact = NUDFT(self._instrument.uv[some], self.operator.shape)(image)
+        if (error := float(power(self.operator(image).cpu()[some] - exact).mean().sqrt())) > _ROUGHEST:
             raise InputError(
                 f"at these settings the transform's error is {error:.1e}, and the Wiener step needs {_ROUGHEST:.0e} "
                 "or less: raise kernel_width or oversampling"
@@ -64,12 +98,24 @@ class WienerStep:
 
     def flat(self, like: Tensor) -> Tensor:
         """The measurements of an image of ones, (M,)."""
-        return torch.view_as_complex(self._flat.like(like.real))
+        flat = self._flat.like(like.real)
+        return torch.view_as_complex(flat.view(-1, 2)) if like.is_complex() else flat
+
+    @cached_property
+    def noise_grid(self) -> NoiseGrid:
+        assert self.modes is not None
+        return NoiseGrid(self.modes, self.noise_floor / self.parts)
+
+    def freedom(self, noise: Tensor, good: Tensor | None) -> Tensor:
+        """About how many numbers stand above the noise, (B, 1)."""
+        variances = (self.variances if self.modes is None else self.modes.variances).like(noise)
+        count = (variances / (variances + noise.mean(1, keepdim=True))).sum(1, keepdim=True)
+        return count if good is None else count * good.mean(1, keepdim=True)
 
     def __call__(self, residual: Tensor, noise: Tensor, good: Tensor | None) -> tuple[Tensor, Tensor | None]:
         """The correction (B, H, W) for residuals (B, M), and which frames converged if the solve was iterative."""
         if self.modes is not None and good is None and noise.shape[1] == 1:
-            gains = torch.add(self.modes.variances.like(noise), noise, alpha=0.5)
+            gains = torch.add(self.modes.variances.like(noise), noise, alpha=1 / self.parts)
             return self._from_modes(self.modes.project(residual) / gains), None
         white, converged = self._solve(residual, self._weights(noise.detach(), good))
         if self.modes is None:
@@ -82,7 +128,7 @@ class WienerStep:
         return left if good is None else left * good
 
     def _weights(self, noise: Tensor, good: Tensor | None) -> Tensor:
-        return 2 / noise if good is None else 2 * good / noise
+        return self.parts / noise if good is None else self.parts * good / noise
 
     def _from_modes(self, coefficients: Tensor) -> Tensor:
         assert self.modes is not None
@@ -105,15 +151,18 @@ class WienerStep:
         if self.modes is not None:
             return self.modes.variances
         generator, probes = torch.Generator().manual_seed(0), 32
-        noises = (torch.randn(1, self.operator.count, 2, generator=generator) for _ in range(probes))
-        squares = sum(power(self._measure_adjoint(torch.view_as_complex(noise))[0]) for noise in noises)
-        return Constant(torch.as_tensor(squares / probes).cpu().numpy())
+        dtype = torch.complex64 if self.operator.is_complex else torch.float32
+        noises = (torch.randn(1, self.operator.count, dtype=dtype, generator=generator) for _ in range(probes))
+        squares = sum(power(self._measure_adjoint(noise)[0]) for noise in noises)
+        return Constant(torch.as_tensor(squares * self.parts / probes).cpu().numpy())
 
     def _solve(self, residual: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
         diagonal = 1 + self._diagonal.like(weights) * weights.median(1, keepdim=True).values.maximum(
             weights.mean(1, keepdim=True) / 10
         )
-        tolerance = weights.new_full((len(weights), 1), _TOLERANCE**2 * min(diagonal.shape[1], 2 * residual.shape[1]))
+        tolerance = weights.new_full(
+            (len(weights), 1), _TOLERANCE**2 * min(diagonal.shape[1], self.parts * residual.shape[1])
+        )
         outcomes = []
 
         def inverse(right: Tensor) -> Tensor:

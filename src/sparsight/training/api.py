@@ -1,7 +1,7 @@
-"""`train`: from a folder of images to a `Reconstructor`."""
+"""`train`: from a folder of images, or from pairs, to a `Reconstructor`."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,29 +11,25 @@ from sparsight.errors import InputError, TrainingError
 from sparsight.files.atomic import check_output
 from sparsight.files.images import list_images
 from sparsight.files.instrument_spec import read_toml
-from sparsight.instruments import Instrument, Spider, build_instrument, instrument_fields
-from sparsight.memory import require_memory
-from sparsight.methods.assembly import assemble
+from sparsight.files.pairs import PairSource, read_pairs
+from sparsight.instruments import Instrument, Spider, fingerprint, require_instrument
 from sparsight.methods.models import Model, data_name, find_model, is_name, read_model, write_model
 from sparsight.methods.reconstructor import Reconstructor
-from sparsight.methods.table import find_method
 from sparsight.training.checkpoint import Checkpoint
+from sparsight.training.lessons import Lesson, Report, from_images
 from sparsight.training.log import RunFiles
 from sparsight.training.loop import Loop, Progress
+from sparsight.training.pair_lessons import NOTHING_LEARNED, PairLessons
 from sparsight.training.recipe import BUDGETS, Recipe, resolve_recipe
-from sparsight.training.scenes import Scenes
-from sparsight.training.task import Task
 
 PathLike = str | os.PathLike[str]
 
-# What the backward pass keeps, for the hungriest method.
-_BYTES_PER_PIXEL = 2500
-
 
 def train(
-    images: PathLike,
+    images: PathLike | None = None,
     instrument: Instrument | None = None,
     *,
+    pairs: PairSource | None = None,
     method: str | None = None,
     model: PathLike | None = None,
     recipe: PathLike | None = None,
@@ -41,55 +37,69 @@ def train(
     progress: Callable[[Progress], None] = lambda _: None,
     **options: Any,
 ) -> Reconstructor:
-    """Train a method on a folder of `images`, observed through `instrument` with fresh noise.
+    """Train a method on a folder of `images`, observed through `instrument` with fresh noise, or on recorded `pairs`.
+
+    `pairs` is (measurements, images), or an .npz file of those two. The instrument is then optional, and only nominal.
+    Without a `method`, held-out pairs choose between `wiener-net` on a fitted instrument and `two-step`.
 
     `model` (a shipped name or a file) gives the starting weights, and the method and the instrument if those are left
     out; otherwise the instrument is `Spider()`. `recipe` is a TOML file of `Recipe` keys, and `options` such as
     `minutes=30` override it. With an `output`, the model, a log and a plot are written, and an interrupted run resumes
     when the same call is made again.
     """
+    if (images is None) == (pairs is None):
+        raise InputError("training takes either a folder of images or pairs: give one of them")
+    if instrument is not None:
+        require_instrument(instrument)
     from_file = {} if recipe is None else read_toml(Path(recipe))
-    parent = None
-    if model is not None:
-        parent = read_model(find_model(model, method or from_file.get("method") or "wiener-net"))
-    plan = resolve_recipe(from_file, {"method": method, **options}, parent.method if parent else None)
-    instrument = instrument or (parent.instrument if parent else Spider())
-    paths = list_images(images)
-    files = None if output is None else RunFiles(Path(output))
-    if files is not None:
-        inputs = [*paths, *(Path(path) for path in (recipe, model) if path is not None and not is_name(path))]
-        check_output(files.model, inputs, [".safetensors"])
-        # A log written among the images would be taken for one of them when the run resumes.
-        paths = [path for path in paths if path.resolve() != files.plot.resolve()] or paths
-        for path in (files.table, files.plot, files.checkpoint):
-            check_output(path, paths)
+    named = method or from_file.get("method")
+    recorded = None if pairs is None else read_pairs(pairs, lambda done: progress(Progress("reading", done)))
+    kind = recorded.instrument if recorded and (instrument is None or named in (None, "wiener-net")) else instrument
+    parent = None if model is None else read_model(find_model(model, named or "wiener-net", kind))
+    camera = not (kind or (parent.instrument if parent else Spider())).is_complex
 
-    pixels = plan.batch * instrument.shape[0] * instrument.shape[1]
-    require_memory(_BYTES_PER_PIXEL * pixels, f"training on batches of {plan.batch}", "use a smaller batch")
-    scenes = Scenes.read(
-        paths,
-        instrument.shape,
-        plan.validation,
-        plan.seed,
-        lambda read: progress(Progress("reading", read / len(paths))),
-    )
-    settings, task = _build_task(instrument, plan, parent, scenes)
+    def recipe_for(name: str | None) -> Recipe:
+        return resolve_recipe(from_file, {"method": name, **options}, parent.method if parent else None, camera)
+
+    plan, files = recipe_for(method), None if output is None else RunFiles(Path(output))
+    paths = recorded.files if recorded else list_images(images or "")
+    if files is not None:
+        _check_outputs(files, paths, [Path(path) for path in (recipe, model) if path is not None and not is_name(path)])
+    if recorded is None:
+        # A log written among the images would be taken for one of them when the run resumes.
+        paths = [path for path in paths if files is None or path.resolve() != files.plot.resolve()] or paths
+        lesson = from_images(paths, instrument or (parent.instrument if parent else Spider()), plan, parent, progress)
+        return _run(lesson, data_name(Path(images or "")), files, progress)
+    lessons = PairLessons(recorded, instrument, plan, progress)
+    lesson = lessons.lesson(plan, parent) if named or parent else lessons.best(recipe_for)
+    return _run(lesson, data_name(paths[0]) if paths else "arrays", files, progress)
+
+
+def _check_outputs(files: RunFiles, data: Sequence[Path], others: Sequence[Path]) -> None:
+    check_output(files.model, [*data, *others], [".safetensors"])
+    data = [path for path in data if path.resolve() != files.plot.resolve()] or data
+    for path in (files.table, files.plot, files.checkpoint):
+        check_output(path, data)
+
+
+def _run(lesson: Lesson, data: str, files: RunFiles | None, report: Report) -> Reconstructor:
+    plan, parent = lesson.recipe, lesson.parent
     identity = plan.model_dump(mode="json", exclude={*BUDGETS, "half"}) | {
-        "instrument": [instrument_fields(instrument)[0], float(abs(instrument.uv).sum())],
-        "images": scenes.digest,
+        "instrument": _identity(lesson.instrument),
+        "images": lesson.digest,
         "starting model": parent and parent.training,
     }
     rate = plan.learning_rate * (plan.transfer_factor if parent else 1)
-    loop = Loop(task, plan, rate, Checkpoint(files.checkpoint, identity) if files else None)
+    loop = Loop(lesson.task, plan, rate, Checkpoint(files.checkpoint, identity) if files else None)
 
     def best_model() -> Model:
         weights = {name: tensor.numpy() for name, tensor in loop.best.items()}
-        record = _record(loop, plan, Path(images), scenes) | {"parent": parent and parent.training}
-        return Model(plan.method, settings, instrument, weights, record)
+        record = {"data": data} | lesson.facts | _record(loop, plan) | {"parent": parent and parent.training}
+        return Model(plan.method, lesson.settings.model_dump(mode="json"), lesson.instrument, weights, record)
 
     writes = files if loop.accelerator.is_main_process else None
     try:
-        loop.run(progress, lambda state: writes.write_log(state.log) if writes else None)
+        loop.run(report, lambda state: writes.write_log(state.log) if writes else None)
     except TrainingError as error:
         if writes is None:
             raise
@@ -98,34 +108,26 @@ def train(
         raise TrainingError(
             f"{error}; the best weights so far, from step {loop.state.best_step}, are in {rescued}"
         ) from None
+    lesson.task.method.load_state_dict(loop.best)
+    learned = lesson.to_beat is None or lesson.task.held_out_errors().mean() < lesson.to_beat
     if writes:
-        write_model(writes.model, best_model(), plan.half)
+        if learned:
+            write_model(writes.model, best_model(), plan.half)
         writes.checkpoint.unlink(missing_ok=True)
+    if not learned:
+        raise TrainingError(f"{NOTHING_LEARNED}, or train for longer")
     return Reconstructor(model=best_model())
 
 
-def _build_task(
-    instrument: Instrument, plan: Recipe, parent: Model | None, scenes: Scenes
-) -> tuple[dict[str, Any], Task]:
-    if plan.layouts and find_method(plan.method).tied:
-        raise InputError(f"{plan.method} serves one instrument only: leave layouts out of the recipe")
-    fields, arrays = instrument_fields(instrument)
-    layouts = [instrument, *(build_instrument(fields | arrays | changes) for changes in plan.layouts)]
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(plan.seed)
-        built = [assemble(layout, plan.method, plan.settings, parent, transfer=True) for layout in layouts]
-    return built[0][0].model_dump(mode="json"), Task(
-        [(operator, module) for _, operator, module in built], scenes, plan
-    )
+def _identity(instrument: Instrument) -> str:
+    """A fitted instrument follows from the pairs, and its last digits from the number of threads."""
+    return instrument.kind if instrument.kind == "unknown" else fingerprint(instrument)
 
 
-def _record(loop: Loop, plan: Recipe, folder: Path, scenes: Scenes) -> dict[str, Any]:
+def _record(loop: Loop, plan: Recipe) -> dict[str, Any]:
     """What the model's header says of its making."""
     state, accelerator = loop.state, loop.accelerator
     return {
-        "data": data_name(folder),
-        "training_images": len(scenes.training),
-        "validation_images": len(scenes.validation),
         "steps": state.step,
         "images_seen": state.step * plan.batch,
         "minutes": round(state.seconds / 60, 2),

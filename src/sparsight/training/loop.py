@@ -24,13 +24,17 @@ _COLLAPSE = 20
 
 @dataclass(frozen=True)
 class Progress:
-    """What a callback is told: `stage` is "reading" or "training", and `done` runs from 0 to 1 in each."""
+    """What a callback is told: `stage` is "reading", "fitting" or "training", and `done` runs from 0 to 1 in each.
+
+    A `note` is a finding for the user.
+    """
 
     stage: str
     done: float
     step: int = 0
     seconds: float = 0.0
     psnr: float = math.nan
+    note: str = ""
 
 
 def _compute_type(precision: str, device: torch.device) -> torch.dtype:
@@ -87,7 +91,8 @@ class Loop:
                 report(Progress("training", done, state.step, state.seconds, state.log[-1]["validation_psnr"]))
                 if done == 1:
                     return
-                losses.append(self._update(rate_factor(self._recipe, state.step, done)))
+                last_stage, within = self._task.stage(done)
+                losses.append(self._update(rate_factor(self._recipe, state.step, within), last_stage))
                 state.step, state.seconds = state.step + 1, self._agreed(time.monotonic() - start)
                 if state.seconds - saved >= _CHECKPOINT_SECONDS:
                     saved = self.save()
@@ -100,11 +105,14 @@ class Loop:
             self._checkpoint.write(self.state, self._task.method, self.best, self._optimisers)
         return self.state.seconds
 
-    def _update(self, factor: float) -> float:
+    def _update(self, factor: float, last_stage: bool) -> float:
         accelerator = self.accelerator
         members = range(accelerator.process_index, self._recipe.batch, accelerator.num_processes)
-        with torch.autocast(accelerator.device.type, torch.bfloat16, enabled=self.compute_type == torch.bfloat16):
-            loss = self._shared(self.state.step, members)
+        narrow = torch.autocast(accelerator.device.type, torch.bfloat16, enabled=self.compute_type == torch.bfloat16)
+        with narrow, torch.random.fork_rng(devices=[]):
+            # Dropout follows from the step, as the data do, and leaves the caller's random numbers alone.
+            torch.default_generator.manual_seed(hash((self._recipe.seed, self.state.step, members.start)) % 2**63)
+            loss = self._shared(self.state.step, members, last_stage)
         self._task.zero_grad()
         accelerator.backward(loss)
         if not torch.nn.utils.clip_grad_norm_(self._task.parameters(), 1.0).isfinite():

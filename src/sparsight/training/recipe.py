@@ -25,12 +25,19 @@ class Recipe(Settings):
     transfer_factor: float = Field(0.25, gt=0, description="factor on the rate when starting from a model")
     weight_decay: float = Field(0.0, ge=0, description="shrinkage of the kernels per step, over the rate")
     schedule: Literal["decay", "constant"] = Field("decay", description="`decay` warms up, holds, then falls to zero")
-    loss: Literal["log-mse", "mse"] = Field("log-mse", description="`log-mse` maximises the mean PSNR")
+    loss: Literal["log-mse", "mse", "rmse-dssim", "log-mse-dssim"] = Field(
+        "log-mse", description="`log-mse` maximises the mean PSNR"
+    )
     snr: tuple[float, float] = Field((10.0, 50.0), description="range of noise levels in dB; the middle is commonest")
+    quiet: float = Field(0.0, ge=0, le=1, description="share of scenes with less noise than that, down to none")
+    unknown_noise: float = Field(
+        0.0, ge=0, le=1, description="share of updates in which the method estimates the noise"
+    )
+    simulated_pairs: int = Field(10_000, ge=10, description="simulated pairs that a dense layer is fitted to")
     dark_scenes: float = Field(0.0, ge=0, le=1, description="share of crops turned into sources on an empty sky")
     layouts: tuple[dict[str, Any], ...] = Field((), description="other instruments, as changes to the main one")
     layout_share: float = Field(0.2, ge=0, le=1, description="share of updates that use one of `layouts`")
-    validation: float = Field(0.1, gt=0, lt=1, description="share of images held out, at most 64")
+    validation: float = Field(0.1, gt=0, lt=1, description="share held out: at most 64 images, or 500 pairs")
     precision: Literal["auto", "float32", "bfloat16"] = Field("auto", description="`auto`: bfloat16 where it is native")
     seed: int = Field(0, ge=0, description="fixes the split, the starting weights, the crops and the noise")
     half: bool = Field(False, description="store the weights as float16")
@@ -39,7 +46,10 @@ class Recipe(Settings):
     @model_validator(mode="before")
     @classmethod
     def _one_snr_is_a_range(cls, fields: dict[str, Any]) -> dict[str, Any]:
-        return fields | {"snr": (fields["snr"],) * 2} if isinstance(fields.get("snr"), int | float) else fields
+        # Float32 holds no less noise than 120 dB, which so stands for `inf`.
+        return (
+            fields | {"snr": (min(fields["snr"], 120),) * 2} if isinstance(fields.get("snr"), int | float) else fields
+        )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -60,7 +70,9 @@ class Recipe(Settings):
 BUDGETS = ("minutes", "steps", "epochs")
 
 
-def resolve_recipe(from_file: Mapping[str, Any], given: Mapping[str, Any], parent_method: str | None) -> Recipe:
+def resolve_recipe(
+    from_file: Mapping[str, Any], given: Mapping[str, Any], parent_method: str | None, camera: bool = False
+) -> Recipe:
     """The method's own recipe, overridden by a file's keys and then by keywords.
 
     A budget among the keywords replaces the file's. Keywords that name the method's settings go to `settings`.
@@ -73,7 +85,12 @@ def resolve_recipe(from_file: Mapping[str, Any], given: Mapping[str, Any], paren
     if parent_method not in (None, method.name):
         raise InputError(f"the starting model is for {parent_method}, not {method.name}: leave the method out")
     replaced = BUDGETS if given.keys() & BUDGETS else ()
-    fields = {**method.recipe, **{key: value for key, value in from_file.items() if key not in replaced}, **given}
+    fields = {
+        **method.recipe,
+        **(method.camera_recipe if camera else {}),
+        **{key: value for key, value in from_file.items() if key not in replaced},
+        **given,
+    }
     own = {key: fields.pop(key) for key in method.settings.model_fields if key in fields}
     if not fields.keys() & BUDGETS:
         fields["minutes"] = DEFAULT_MINUTES

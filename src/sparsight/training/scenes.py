@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -27,8 +28,15 @@ class Scenes:
 
     @classmethod
     def read(
-        cls, paths: Sequence[Path], shape: tuple[int, int], share: float, seed: int, on_image: Callable[[int], None]
+        cls,
+        paths: Sequence[Path],
+        shape: tuple[int, int],
+        share: float,
+        seed: int,
+        on_image: Callable[[int], None],
+        widest: int = 0,
     ) -> "Scenes":
+        """`widest` is the longest side of any other field that scenes will be drawn for."""
         if len(paths) < 2:
             raise InputError(f"{paths[0].parent}: one image cannot be split for training and validation: add more")
         held_out = int(np.clip(round(share * len(paths)), 1, min(MAX_VALIDATION, len(paths) - 1)))
@@ -42,7 +50,7 @@ class Scenes:
             if index in held:
                 validation.append(fit_image(image, shape)[0])
             else:
-                training.append(_shrunk(image, _MAX_ZOOM * max(shape)).astype(np.float16))
+                training.append(_shrunk(image, _MAX_ZOOM * max(*shape, widest)).astype(np.float16))
                 size += training[-1].nbytes
                 if len(training) == 16:
                     require_memory(size / 16 * len(paths), f"holding {len(paths):,} images", "train on fewer")
@@ -52,12 +60,22 @@ class Scenes:
 
     def draw(self, position: int, seed: int, shape: tuple[int, int], dark_share: float) -> np.ndarray:
         """Scene number `position` of an endless sequence that takes each image once per epoch, (H, W) float32."""
-        epoch, place = divmod(position, len(self.training))
-        image = self.training[np.random.default_rng([seed, 1, epoch]).permutation(len(self.training))[place]]
+        image = self.training[shuffled(position, len(self.training), seed)]
         generator = np.random.default_rng([seed, 2, position])
         image = np.rot90(image, int(generator.integers(4)))[:: generator.choice([1, -1])]
         scene = _crop(image, shape, generator)
         return _darken(scene, generator) if generator.random() < dark_share else scene
+
+
+def shuffled(position: int, count: int, seed: int) -> int:
+    """The index at `position` in an endless sequence that takes each of `count` once per epoch."""
+    epoch, place = divmod(position, count)
+    return int(_permutation(count, seed, epoch)[place])
+
+
+@lru_cache(maxsize=4)
+def _permutation(count: int, seed: int, epoch: int) -> np.ndarray:
+    return np.random.default_rng([seed, 1, epoch]).permutation(count)
 
 
 def _resample(image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

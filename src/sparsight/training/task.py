@@ -1,76 +1,65 @@
-"""What one update and one validation see: scenes observed through the instrument, with fresh noise."""
+"""What one update and one validation compute."""
 
-from collections.abc import Sequence
-
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sparsight.operators.base import Operator
-from sparsight.operators.simulate import noise_level
-from sparsight.solvers.frames import Estimate, Frames
+from sparsight.networks.dense_first import DenseFirst
+from sparsight.solvers.frames import Estimate
+from sparsight.training.batches import Batch, Source
 from sparsight.training.losses import loss, squared_errors
 from sparsight.training.recipe import Recipe
-from sparsight.training.scenes import Scenes
 
 
 class Task(nn.Module):
-    """`views` pair an operator with the method built on it; the first is the main instrument's. All share its weights.
+    """Trains `method` on one source, and scores it on the `held_out` examples of the same or another.
 
-    A scene and its noise depend only on the seed and the scene's place in the run, so a resumed run, or one shared
-    among processes, sees the same data.
+    A method whose dense layers are trained first by descent has two stages, each with half of the budget.
     """
 
-    def __init__(self, views: Sequence[tuple[Operator, nn.Module]], scenes: Scenes, recipe: Recipe) -> None:
+    def __init__(self, method: nn.Module, source: Source, held_out: Source, recipe: Recipe) -> None:
         super().__init__()
-        self.method = views[0][1]
-        for _, other in views[1:]:
-            other.network = self.method.network
-        self._views, self._scenes, self._recipe = list(views), scenes, recipe
-
-    @property
-    def images(self) -> int:
-        return len(self._scenes.training)
-
-    def forward(self, step: int, members: range) -> Tensor:
-        """The mean loss over some `members` of the batch of update `step`."""
-        recipe, chooser = self._recipe, np.random.default_rng([self._recipe.seed, 3, step])
-        other = len(self._views) > 1 and chooser.random() < recipe.layout_share
-        view = int(chooser.integers(1, len(self._views))) if other else 0
-        positions = [step * recipe.batch + member for member in members]
-        shape = self._views[view][0].shape
-        scenes = np.stack(
-            [self._scenes.draw(position, recipe.seed, shape, recipe.dark_scenes) for position in positions]
+        self.method, self._source, self._held_out, self._recipe = method, source, held_out, recipe
+        self.images = source.size
+        self.stages = 1 + (
+            isinstance(method, DenseFirst) and method.settings.staged and not method.settings.closed_form
         )
-        generators = [np.random.default_rng([recipe.seed, 4, position]) for position in positions]
-        snr = [generator.uniform(*recipe.snr, size=2).mean() for generator in generators]
-        return loss(*self._reconstruct(view, scenes, snr, generators), recipe.loss)
+
+    def stage(self, done: float) -> tuple[bool, float]:
+        """Whether the run is in its last stage, and how much of the present stage is done."""
+        number = min(int(done * self.stages), self.stages - 1)
+        return number == self.stages - 1, done * self.stages - number
+
+    def forward(self, step: int, members: range, last_stage: bool) -> Tensor:
+        """The mean loss over some `members` of the batch of update `step`."""
+        batch = self._source.training(step, members, next(self.parameters()).device)
+        if isinstance(batch.method, DenseFirst):
+            return self._dense_first_loss(batch.method, batch, last_stage)
+        estimate: Estimate = batch.method(batch.frames)
+        std = None if estimate.std is None else estimate.std * batch.scale
+        return loss(Estimate(estimate.image * batch.scale, std), batch.truth, self._recipe.loss)
+
+    def _dense_first_loss(self, method: DenseFirst, batch: Batch, last_stage: bool) -> Tensor:
+        def error(standardised: Tensor, kind: str) -> Tensor:
+            return loss(Estimate(method.in_units(standardised) * batch.scale), batch.truth, kind)
+
+        frozen = method.settings.staged and last_stage
+        method.dense.train(not frozen)
+        with torch.set_grad_enabled(not frozen):
+            first = method.first(batch.frames) if batch.first is None else batch.first
+        if not last_stage:
+            return error(first, "mse")
+        total, auxiliary = error(method.refine(first), self._recipe.loss), getattr(method.settings, "auxiliary", 0)
+        return total + auxiliary * error(first, self._recipe.loss) if auxiliary else total
 
     @torch.no_grad()
-    def validate(self) -> float:
-        """The mean PSNR of the held-out images, at the middle noise level and always with the same noise."""
+    def held_out_errors(self) -> Tensor:
+        """The mean squared error of each held-out image."""
         self.eval()
-        held_out, scores = self._scenes.validation, []
-        for start in range(0, len(held_out), self._recipe.batch):
-            scenes = held_out[start : start + self._recipe.batch]
-            generators = [np.random.default_rng([self._recipe.seed, 5, start + i]) for i in range(len(scenes))]
-            estimate, truth = self._reconstruct(0, scenes, [sum(self._recipe.snr) / 2] * len(scenes), generators)
-            scores.append(-10 * squared_errors(estimate.image, truth).clamp(min=1e-10).log10())
+        batches = self._held_out.validation(next(self.parameters()).device)
+        errors = [squared_errors(each.method(each.frames).image * each.scale, each.truth) for each in batches]
         self.train()
-        return float(torch.cat(scores).mean())
+        return torch.cat(errors)
 
-    def _reconstruct(
-        self, view: int, scenes: np.ndarray, snr: Sequence[float], generators: Sequence[np.random.Generator]
-    ) -> tuple[Estimate, Tensor]:
-        operator, method = self._views[view]
-        device = next(self.parameters()).device
-        truth = torch.from_numpy(scenes).to(device)
-        noise = np.stack([generator.standard_normal((operator.count, 2), np.float32) for generator in generators])
-        clean = operator(truth)
-        sigma = noise_level(clean, truth.new_tensor(snr)[:, None])
-        values = clean + sigma / 2**0.5 * torch.view_as_complex(torch.from_numpy(noise)).to(device)
-        # As in `Reconstructor`, a method sees each frame divided by its root mean square.
-        scale = noise_level(values, 0.0).clamp(min=1e-12)
-        estimate = method(Frames(values / scale, (sigma / scale).clamp(min=1e-9)))
-        std = None if estimate.std is None else estimate.std * scale[..., None]
-        return Estimate(estimate.image * scale[..., None], std), truth
+    def validate(self) -> float:
+        """The mean PSNR of the held-out images."""
+        return float(-10 * self.held_out_errors().clamp(min=1e-10).log10().mean())

@@ -1,0 +1,137 @@
+"""A single-pixel camera: one detector behind a sequence of patterns."""
+
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from sparsight.instruments.arrays import HoldsArrays, finite_array
+from sparsight.instruments.limits import MAX_SAMPLES, Shape
+from sparsight.instruments.walsh import ORDERINGS, from_natural, ordering, walsh_functions
+from sparsight.memory import require_memory
+from sparsight.settings import suggest
+
+RANDOM = ("random-binary", "random-grey")
+
+
+class SinglePixel(HoldsArrays):
+    """Measures `y_k = Σ pattern_k · x`.
+
+    `patterns` names an ordering of the ±1 Hadamard patterns, or random ones (±1, or grey in 0..1), or is an array
+    (M, H, W). `order` lists Hadamard patterns of the user's choice instead: (M,) rows of Sylvester's matrix, or (M, 2)
+    numbers of sign changes down and across. `count` keeps the first patterns.
+
+    To simulate a camera that differs from its design, `inverted` is the share of elements that are reversed, and
+    `perturbation` the standard deviation of Gaussian errors in all of them. `seed` fixes whatever is random.
+    """
+
+    is_complex: ClassVar[bool] = False
+
+    kind: Literal["single-pixel"] = "single-pixel"
+    shape: Shape = (64, 64)
+    patterns: str | np.ndarray = "russian-doll"
+    order: np.ndarray | None = None
+    count: int = Field(default=0, ge=1, le=MAX_SAMPLES)
+    inverted: float = Field(default=0.0, ge=0, le=1)
+    perturbation: float = Field(default=0.0, ge=0)
+    seed: int = Field(default=0, ge=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_arrays(cls, given: dict[str, Any]) -> dict[str, Any]:
+        fields = {key: value for key, value in given.items() if value is not None or key not in cls.model_fields}
+        if not isinstance(fields.get("patterns", ""), str):
+            fields["patterns"] = patterns = finite_array("patterns", fields["patterns"], np.float32)
+            if patterns.ndim != 3 or not patterns.size:
+                raise ValueError(f"patterns has shape {patterns.shape}: give a stack of images, (M, H, W)")
+            fields.setdefault("shape", patterns.shape[1:])
+        if "order" in fields:
+            order = finite_array("order", fields["order"], np.float64)
+            if not order.size or order.shape[1:] not in ((), (2,)) or not order.ndim or (order % 1).any():
+                raise ValueError(f"order has shape {order.shape}: give whole numbers, (M,) or (M, 2)")
+            fields["order"] = order.astype(np.int64)
+        return fields
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        most = self._check_listed() if isinstance(self.patterns, np.ndarray) else self._check_named(self.patterns)
+        if not self.count:
+            # The default depends on the other fields, and the model is frozen by now.
+            self.__dict__["count"] = min(most, MAX_SAMPLES) if most else self.shape[0] * self.shape[1]
+        if most and self.count > most:
+            raise ValueError(f"count is {self.count:,}, but there are only {most:,} patterns: lower it")
+        return self
+
+    def _check_listed(self) -> int:
+        assert isinstance(self.patterns, np.ndarray)
+        if self.patterns.shape[1:] != self.shape:
+            raise ValueError(f"the patterns have shape {self.patterns.shape[1:]}, not {self.shape}: leave shape out")
+        if self.order is not None:
+            raise ValueError("order lists Hadamard patterns: give it or an array of patterns, not both")
+        if not self.patterns[: self.count or None].any():
+            raise ValueError("every pattern is zero: check the array")
+        if not 1e-6 <= (peak := np.abs(self.patterns).max()) <= 1e6:
+            raise ValueError(f"the patterns reach {peak:.3g}: use units in which that lies between 1e-6 and 1e6")
+        return len(self.patterns)
+
+    def _check_named(self, name: str) -> int | None:
+        """How many patterns there are; random ones have no end."""
+        if name not in (*ORDERINGS, *RANDOM):
+            raise ValueError(f"unknown patterns {name!r}: {suggest(name, [*ORDERINGS, *RANDOM])}, or give an array")
+        if self.order is not None and name != "russian-doll":
+            raise ValueError(f"both order and patterns = {name!r} choose the patterns: give one of them")
+        if name in RANDOM:
+            return None
+        if any(side & (side - 1) for side in self.shape):
+            raise ValueError(
+                f"shape is {self.shape}, but Hadamard patterns need powers of two: change it, or use random patterns"
+            )
+        if self.order is None:
+            return self.shape[0] * self.shape[1]
+        limits = self.shape if self.order.ndim == 2 else self.shape[0] * self.shape[1]
+        if (self.order < 0).any() or (self.order >= limits).any():
+            raise ValueError(f"order goes beyond the basis: count from 0, and stay below {limits}")
+        if len(np.unique(self.order, axis=0)) < len(self.order):
+            raise ValueError("order lists a pattern twice: average its readings, and list it once")
+        return len(self.order)
+
+    @property
+    def nominal(self) -> "SinglePixel":
+        """The camera as designed, without `inverted` and `perturbation`."""
+        return self.model_copy(update={"inverted": 0.0, "perturbation": 0.0})
+
+    @property
+    def walsh(self) -> np.ndarray | None:
+        """Each pattern's sign changes down and across, (M, 2), if they are exact Hadamard patterns."""
+        if not isinstance(self.patterns, str) or self.patterns in RANDOM or self.inverted or self.perturbation:
+            return None
+        if self.order is None:
+            return ordering(self.patterns, self.shape)[: self.count]
+        return self.order[: self.count] if self.order.ndim == 2 else from_natural(self.order[: self.count], self.shape)
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """The patterns, (M, H, W), in float32."""
+        size = (self.count, *self.shape)
+        require_memory(
+            16 * np.prod(size, dtype=float), f"a matrix of {self.count:,} patterns", "use fewer or smaller ones"
+        )
+        # Each draw has a stream of its own, so that fewer patterns are the first of more.
+        drawn, flips, errors = (np.random.default_rng([self.seed, stream]) for stream in range(3))
+        if isinstance(self.patterns, np.ndarray):
+            patterns = self.patterns[: self.count]
+        elif (walsh := self.nominal.walsh) is not None:
+            down, across = (walsh_functions(orders, side) for orders, side in zip(walsh.T, self.shape, strict=True))
+            patterns = np.multiply(down[:, :, None], across[:, None], dtype=np.float32)
+        else:
+            patterns = drawn.random(size, np.float32)
+            if self.patterns == "random-binary":
+                patterns = np.where(patterns < 0.5, np.float32(-1), np.float32(1))
+        if self.inverted:
+            # Light and dark swap: −p for patterns with a sign, and peak − p for those without.
+            signed = self.patterns in (*ORDERINGS, RANDOM[0]) if isinstance(self.patterns, str) else patterns.min() < 0
+            peak = 0 if signed else 1 if isinstance(self.patterns, str) else patterns.max()
+            patterns = np.where(flips.random(size, np.float32) < self.inverted, peak - patterns, patterns)
+        return (
+            patterns + self.perturbation * errors.standard_normal(size, np.float32) if self.perturbation else patterns
+        )

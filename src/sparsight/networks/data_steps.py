@@ -1,0 +1,82 @@
+"""How `wiener-net` steps back to the data between its stages, and what it tells them of the instrument."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from sparsight.instruments import Instrument, Interferometric, is_hadamard
+from sparsight.operators.base import Operator
+from sparsight.operators.build import rough_operator
+from sparsight.solvers.density import Density
+from sparsight.solvers.frames import Frames
+from sparsight.solvers.wiener import Posterior
+from sparsight.solvers.wiener_step import WienerStep
+
+
+class Guidance(NamedTuple):
+    """`step(image, number)` is the correction (B, H, W) before a later stage. The rest are (B, 1), and near zero for
+    the usual instrument: the noise, how much is measured, and a trait of the instrument.
+    """
+
+    step: Callable[[Tensor, int], Tensor]
+    noise: Tensor
+    coverage: Tensor
+    trait: float
+
+
+class CoverageSteps(nn.Module):
+    """For interferometers: the Wiener step with `A C A'` taken as diagonal, which costs a third as much. What is left
+    to correct between stages has no strong, correlated modes. The trait is how far the coverage reaches.
+    """
+
+    def __init__(self, instrument: Interferometric, step: WienerStep) -> None:
+        super().__init__()
+        self._step, self._density = step, Density(instrument.uv, instrument.shape)
+        self._pixels = instrument.shape[0] * instrument.shape[1]
+        reach = max(float(abs(instrument.uv).max()), 1e-3)
+        self._trait = min(max(math.log2(reach / (math.pi / 2)), -1), 1)
+        # The first residual is exact. Later changes to the image are small, and 1 % is close enough for them.
+        self._rough = rough_operator(instrument)
+
+    def forward(self, posterior: Posterior, frames: Frames, factors: Tensor, unit: float) -> Guidance:
+        """`factors` on the noise are (steps, 1, 1), and corrections come in multiples of `unit`."""
+        like = posterior.level
+        weights = self._density.even.like(like) if frames.even else self._density(frames.precision())
+        # Noise over signal in each sample's cell of the uv plane.
+        weakness = posterior.noise * (weights / self._step.variances.like(like))
+        gains = weights / unit / (1 + factors * weakness)
+        anchor: list[Tensor] = []
+
+        def step(image: Tensor, number: int) -> Tensor:
+            if anchor:
+                residual = anchor[1] - self._rough(image - anchor[0])
+            else:
+                anchor.extend([image, residual := posterior.values - self._step.operator(image)])
+            return self._rough.adjoint(residual * gains[number])
+
+        coverage = weights.sum(1, keepdim=True).expand_as(like) / self._pixels
+        noise = (posterior.typical_noise.log() / 3).clamp(-3, 2.5)
+        return Guidance(step, noise, (coverage / 0.05).log().clamp(-1, 1.5), self._trait)
+
+
+class PatternSteps(nn.Module):
+    """For cameras: the Wiener step itself. The trait says whether that is the blocky one of Hadamard patterns."""
+
+    def __init__(self, instrument: Instrument, operator: Operator, step: WienerStep) -> None:
+        super().__init__()
+        self._step, self._pixels = step, instrument.shape[0] * instrument.shape[1]
+        self._trait = -0.5 if is_hadamard(instrument) else 0.5
+        # A pattern's energy, less its mean, turns a sample's noise into a pixel's.
+        signs = torch.randn(8, *instrument.shape, generator=torch.Generator().manual_seed(0)).sign()
+        self._energy = float(operator(signs - signs.mean((1, 2), keepdim=True)).square().mean()) + 1e-30
+
+    def forward(self, posterior: Posterior, frames: Frames, factors: Tensor, unit: float) -> Guidance:
+        def step(image: Tensor, number: int) -> Tensor:
+            return posterior.correction(posterior.values - self._step.operator(image), factors[number]) / unit
+
+        noise = ((posterior.typical_noise / self._energy).log() / 3 + 0.5).clamp(-2, 2)
+        coverage = (self._step.freedom(posterior.noise, frames.good) / (0.1 * self._pixels)).log() / 2
+        return Guidance(step, noise, coverage.clamp(-2.5, 1.5), self._trait)

@@ -1,0 +1,86 @@
+"""The Wiener step for Hadamard patterns, where `A C A'` is nearly diagonal."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sparsight.instruments import Instrument, SinglePixel, is_hadamard
+from sparsight.instruments.walsh import walsh_functions
+from sparsight.operators.base import Operator
+from sparsight.operators.linear import Constant
+from sparsight.solvers.conjugate_gradients import conjugate_gradients
+from sparsight.solvers.modes import ModeBasis
+from sparsight.solvers.wiener_step import WienerStep
+
+# Up to this many elements of the pattern matrix, factorising it takes about a second, and makes each frame quicker.
+_FACTORISED = 2**23
+_ITERATIONS = 500
+# In standard deviations of a sample.
+_TOLERANCE = 1e-4
+
+
+def build_step(instrument: Instrument, operator: Operator, exact: bool = True) -> WienerStep:
+    """Unless the step must be `exact`, Hadamard patterns take the prior as diagonal, which is nearly free."""
+    return HadamardStep(instrument, operator, exact) if is_hadamard(instrument) else WienerStep(instrument, operator)
+
+
+class _Samples(ModeBasis):
+    """Each sample is a mode."""
+
+    def __init__(self, variances: np.ndarray) -> None:
+        self.variances, self.size, self.spare = Constant(variances), len(variances), 0
+
+    def _project(self, values: Tensor) -> Tensor:
+        return values
+
+    def _expand(self, rows: Tensor) -> Tensor:
+        return rows
+
+
+class HadamardStep(WienerStep):
+    """With only its diagonal, `A C A'` gives blocky images. An `exact` step only preconditions with it."""
+
+    modes: ModeBasis
+
+    def __init__(self, instrument: Instrument, operator: Operator, exact: bool) -> None:
+        self.exact, self._pixels = exact, operator.shape[0] * operator.shape[1]
+        super().__init__(instrument, operator)
+        small = exact and operator.count * self._pixels <= _FACTORISED
+        self._factorised = WienerStep(instrument, operator) if small else None
+
+    def _variances(self) -> np.ndarray:
+        assert isinstance(self._instrument, SinglePixel)
+        walsh = self._instrument.walsh
+        assert walsh is not None
+        down, across = (
+            np.square(walsh_functions(np.arange(orders.max() + 1), basis.shape[1]) @ basis.T)
+            for orders, basis in zip(walsh.T, self.prior.bases, strict=True)
+        )
+        # Upright and level edges put more of a photograph's power near the axes than the prior has there. Without
+        # this factor, fitted to training photographs, the noise is underestimated threefold at 10 dB.
+        edges = 1 + 2 / (1 + walsh.min(axis=1)) ** 0.8
+        self._whole = (down @ self.prior.spectrum @ across.T)[tuple(walsh.T)] * edges / edges.mean()
+        return self._whole * np.where(walsh.any(axis=1), 1, 1e-9)
+
+    def _modes(self) -> ModeBasis:
+        return _Samples(self._whole)
+
+    def __call__(self, residual: Tensor, noise: Tensor, good: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        if self._factorised is not None and good is None and noise.shape[1] == 1:
+            return self._factorised(residual, noise, good)
+        variances, operator = self.modes.variances.like(noise), self.operator
+        kept = residual if good is None else residual * good
+        if not self.exact:
+            return operator.adjoint(kept * (variances / self._pixels / (variances + noise))), None
+
+        def covariance(weights: Tensor) -> Tensor:
+            measured = operator(self.prior.covariance(operator.adjoint(weights))).addcmul_(noise, weights)
+            return measured if good is None else measured * good
+
+        tolerance = noise.new_full((len(kept), 1), _TOLERANCE**2 * operator.count)
+        weights, converged = conjugate_gradients(covariance, kept, variances + noise, tolerance, _ITERATIONS)
+        return self.prior.covariance(operator.adjoint(weights)), converged
+
+    def misfit(self, values: Tensor, noise: Tensor, good: Tensor | None) -> Tensor:
+        left = values * torch.reciprocal(1 + self.modes.variances.like(noise) / noise)
+        return left if good is None else left * good

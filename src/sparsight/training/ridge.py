@@ -1,0 +1,86 @@
+"""Ridge regression with an intercept, whose leave-one-out errors come in closed form."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from sparsight.memory import require_memory
+
+# Ridges that are tried, over the mean eigenvalue.
+_RIDGES = torch.logspace(-7, 3, 41, dtype=torch.float64)
+# Random mixtures of the targets' columns that stand for all of them while a ridge is chosen.
+_MIXTURES = 96
+
+
+class Choice(NamedTuple):
+    """A ridge, and its leave-one-out error over that of the targets' mean."""
+
+    error: float
+    ridge: float
+
+
+def mixtures(targets: Tensor) -> Tensor:
+    """Centred targets (n, k) with few columns and about the same errors."""
+    if targets.shape[1] > _MIXTURES:
+        mixing = torch.randn(
+            targets.shape[1], _MIXTURES, dtype=targets.dtype, generator=torch.Generator().manual_seed(0)
+        )
+        targets = targets @ mixing
+    return targets - targets.mean(0)
+
+
+class Ridge:
+    """`targets ≈ (features − centre) @ weights + mean`, for features (n, d) and any targets (n, k).
+
+    With the centred features as `U S V'`, the fit is `U S² / (S² + ridge) U' targets`, and a row's residual when it is
+    left out is its residual in that fit over one less its leverage.
+    """
+
+    def __init__(self, features: Tensor) -> None:
+        count, width = features.shape
+        require_memory(32 * count * width + 32 * min(count, width) ** 2, f"fitting {count:,} pairs", "use fewer pairs")
+        self.centre = features.mean(0)
+        self._features = centred = (features - self.centre).double()
+        energies, vectors = torch.linalg.eigh(centred @ centred.T if count <= width else centred.T @ centred)
+        kept = energies > 1e-13 * energies[-1]
+        self._energies, vectors = energies[kept], vectors[:, kept]
+        # Where rows far outnumber columns no leverage comes near 1, and single precision will do.
+        self._dtype = torch.float32 if count > 2 * width else torch.float64
+        self._right = None if count <= width else vectors / self._energies.sqrt()
+        self._left = (vectors if self._right is None else centred @ self._right).to(self._dtype)
+        self._squares = self._left.square()
+
+    def choose(self, targets: Tensor) -> Choice:
+        mixed = mixtures(targets).to(self._dtype)
+        ridges, projected = (_RIDGES * self._energies.mean()).nan_to_num(1).tolist(), self._left.T @ mixed
+
+        def error(index: int) -> float:
+            return float(
+                self._left_out(mixed, projected, ridges[index]).square().sum() / (mixed.square().sum() + 1e-30)
+            )
+
+        # A decade at a time, then the steps around the best.
+        errors = {index: error(index) for index in range(0, len(ridges), 4)}
+        best = min(errors, key=errors.__getitem__)
+        errors |= {
+            index: error(index) for index in range(max(0, best - 3), min(len(ridges), best + 4)) if index != best
+        }
+        return min(Choice(found, ridges[index]) for index, found in errors.items())
+
+    def residuals(self, targets: Tensor, ridge: float) -> Tensor:
+        """Each row's target less its prediction by a fit to all the other rows, (n, k)."""
+        centred = (targets - targets.mean(0)).to(self._dtype)
+        return self._left_out(centred, self._left.T @ centred, ridge)
+
+    def weights(self, targets: Tensor, ridge: float) -> Tensor:
+        """(d, k)."""
+        projected = (self._left.T @ (targets - targets.mean(0)).to(self._dtype)).double()
+        if self._right is None:
+            return self._features.T @ (self._left @ (projected / (self._energies + ridge)[:, None]))
+        return (self._right * (self._energies / (self._energies + ridge))) @ projected
+
+    def _left_out(self, centred: Tensor, projected: Tensor, ridge: float) -> Tensor:
+        shares = (self._energies / (self._energies + ridge)).to(self._dtype)
+        free = 1 - 1 / len(centred) - self._squares @ shares
+        return (centred - self._left @ (shares[:, None] * projected)) / free.clamp(min=1e-12)[:, None]
