@@ -87,7 +87,7 @@ def test_a_whole_basis_without_noise_gives_the_scene(method, photograph):
         (lambda camera: ss.Reconstructor(camera, "two-step"), "sparsight train"),
         (lambda camera: ss.Reconstructor(camera, transform="radon"), "interferometers only"),
         (lambda camera: ss.Reconstructor(camera, "dirty", weighting="uniform"), "interferometers only"),
-        (lambda camera: ss.Reconstructor(camera, model=ss.load("natural")._stored), "another kind of instrument"),
+        (lambda camera: ss.Reconstructor(camera, model=ss.load("natural").model), "another kind of instrument"),
         (lambda camera: ss.Reconstructor(camera)(np.ones(camera.count, complex)), "are complex"),
         (lambda camera: ss.operator(camera).adjoint(np.ones(camera.count, complex)), "real values"),
         (lambda camera: ss.operator(camera, scale=1), "only an interferometer"),

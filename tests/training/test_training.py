@@ -42,7 +42,7 @@ def stop_at(step, how=KeyboardInterrupt):
 
 
 def weights(imager):
-    return np.concatenate([array.ravel() for _, array in sorted(imager._stored.weights.items())])
+    return np.concatenate([array.ravel() for _, array in sorted(imager.model.weights.items())])
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])

@@ -20,6 +20,7 @@ COMMANDS = (
     "reconstruct",
     "train",
     "evaluate",
+    "study",
     "inspect",
 )
 

@@ -4,7 +4,7 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -81,6 +81,33 @@ def noise_curve(metric: str, levels: Sequence[float], means: Sequence[Sequence[M
         ticks = slice(None, None, -math.ceil(len(levels) / 9))
         axes.set_xticks(places[ticks], [f"{snr:g}".replace("inf", "∞") for snr in levels[ticks]])
         axes.set(xlabel="signal-to-noise ratio (dB)", ylabel=TITLES[metric])
+        axes.grid(alpha=0.3)
+        return _encoded(axes)
+
+
+def trend(metric: str, cases: Sequence[str], means: Sequence[Sequence[Mean]]) -> str:
+    """`means[method][case]`, with their intervals, in a row for each case."""
+    with _axes(height=0.8 + (0.16 + 0.05 * len(means)) * len(cases)) as axes:
+        for method, row in enumerate(means):
+            heights = np.arange(len(cases)) + 0.7 * ((method + 0.5) / len(means) - 0.5)
+            centre, reach = [each.mean for each in row], [each.high - each.mean for each in row]
+            axes.errorbar(centre, heights, xerr=reach, fmt=_marker(method), color=symbol(method)[0], markersize=4)
+        axes.set_yticks(range(len(cases)), [_short(case) for case in cases], fontsize=8)
+        axes.set_yticks(np.arange(len(cases)) - 0.5, minor=True)
+        axes.tick_params(axis="y", which="minor", length=0)
+        axes.set(xlabel=TITLES[metric], ylim=(len(cases) - 0.5, -0.5))
+        axes.grid(axis="x", alpha=0.3)
+        axes.grid(axis="y", which="minor", alpha=0.3)
+        return _encoded(axes)
+
+
+def learning_curves(curves: Mapping[int, np.ndarray]) -> str:
+    """For each method, rows of images seen, PSNR on held-out pairs (solid) and on training pairs (dashed)."""
+    with _axes(height=2.9) as axes:
+        for method, (images, held_out, training) in ((method, rows[1:].T) for method, rows in curves.items()):
+            axes.plot(images, held_out, marker=_marker(method), markersize=3, color=symbol(method)[0])
+            axes.plot(images, training, "--", color=symbol(method)[0], linewidth=1)
+        axes.set(xlabel="images seen", ylabel=TITLES["psnr"])
         axes.grid(alpha=0.3)
         return _encoded(axes)
 

@@ -36,12 +36,12 @@ def write_report(path: Path, evaluation: Evaluation, examples: Sequence[gallery.
         }
         for rows in table.scores.swapaxes(0, 1)
     ]
-    template = _environment().get_template("evaluation.html")
-    page = template.render(
+    write_page(
+        path,
+        "evaluation.html",
         evaluation=evaluation,
         table=table,
         instrument=instrument_fields(evaluation.instrument)[0],
-        version=__version__,
         metrics={metric: plots.TITLES[metric] for metric in METRICS},
         symbols={label: plots.symbol(method) for method, label in enumerate(table.labels)},
         usual_level=gallery.usual_level(table.levels),
@@ -52,6 +52,10 @@ def write_report(path: Path, evaluation: Evaluation, examples: Sequence[gallery.
         error_scale=gallery.error_picture(np.linspace(-1, 1, 256)[None], 1),
         coverage_factor=COVERAGE_FACTOR,
     )
+
+
+def write_page(path: Path, template: str, **contents: object) -> None:
+    page = _environment().get_template(template).render(version=__version__, **contents)
     with atomic_output(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
 

@@ -60,7 +60,7 @@ class Reconstructor:
             self.operator.to(self.device)
         self._keeps_units = find_method(self.method).needs == "nothing"
         self._module.to(self.device).eval()
-        self._stored = stored
+        self.model = stored
         # How the weights were made; None for a method that has none.
         self.training = None if stored is None else stored.training
 
@@ -104,7 +104,7 @@ class Reconstructor:
 
     def save(self, path: str | os.PathLike[str], half: bool = False) -> None:
         """Write the method, its settings, its weights and the instrument to one file, which `load` reads."""
-        weights = {} if self._stored is None else self._stored.weights
+        weights = {} if self.model is None else self.model.weights
         model = Model(self.method, self.settings.model_dump(mode="json"), self.instrument, weights, self.training)
         write_model(Path(path), model, half)
 

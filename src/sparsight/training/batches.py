@@ -13,7 +13,7 @@ from sparsight.operators.base import Operator
 from sparsight.operators.simulate import noise_level, unit_noise
 from sparsight.solvers.frames import Frames, normalise, power
 from sparsight.training.recipe import Recipe
-from sparsight.training.scenes import Scenes, shuffled
+from sparsight.training.scenes import MAX_VALIDATION, Scenes, shuffled
 
 # In dB. Less noise than this is the same as none.
 _SILENCE = 70.0
@@ -47,6 +47,9 @@ class Source(Protocol):
 
     def validation(self, device: torch.device) -> Iterator[Batch]: ...
 
+    def repeated(self, device: torch.device) -> Iterator[Batch]:
+        """Some of the examples that training sees again and again, if there are such."""
+
 
 class Simulated:
     """`views` pair an operator with the method built on it; the first is the main instrument's."""
@@ -76,6 +79,9 @@ class Simulated:
             generators = [np.random.default_rng([recipe.seed, 5, start + i]) for i in range(len(scenes))]
             snr = [sum(recipe.snr) / 2] * len(scenes)
             yield self._observed(0, scenes, snr, generators, recipe.unknown_noise < 0.5, device)
+
+    def repeated(self, device: torch.device) -> Iterator[Batch]:
+        return iter(())
 
     def _level(self, generator: np.random.Generator) -> float:
         low, high = self._recipe.snr
@@ -128,8 +134,14 @@ class Recorded:
         return self._batch(np.array(rows), device, self.first)
 
     def validation(self, device: torch.device) -> Iterator[Batch]:
-        for start in range(self.size, len(self.images), self.recipe.batch):
-            yield self._batch(np.arange(start, min(start + self.recipe.batch, len(self.images))), device, None)
+        return self._batches(self.size, len(self.images), device)
+
+    def repeated(self, device: torch.device) -> Iterator[Batch]:
+        return self._batches(0, min(self.size, MAX_VALIDATION), device)
+
+    def _batches(self, first: int, end: int, device: torch.device) -> Iterator[Batch]:
+        for start in range(first, end, self.recipe.batch):
+            yield self._batch(np.arange(start, min(start + self.recipe.batch, end)), device, None)
 
     def _batch(self, rows: np.ndarray, device: torch.device, first: np.ndarray | None) -> Batch:
         def tensor(array: np.ndarray) -> Tensor:

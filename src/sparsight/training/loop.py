@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -26,7 +26,7 @@ _COLLAPSE = 20
 class Progress:
     """What a callback is told: `stage` is "reading", "fitting" or "training", and `done` runs from 0 to 1 in each.
 
-    A `note` is a finding for the user.
+    A `note` is a finding for the user, and `log` has a row for each validation so far.
     """
 
     stage: str
@@ -35,6 +35,7 @@ class Progress:
     seconds: float = 0.0
     psnr: float = math.nan
     note: str = ""
+    log: Sequence[Mapping[str, float]] = ()
 
 
 def _compute_type(precision: str, device: torch.device) -> torch.dtype:
@@ -88,7 +89,8 @@ class Loop:
                     validation_seconds, losses = self._agreed(time.monotonic() - start) - state.seconds, []
                     if self.accelerator.is_main_process:
                         on_validation(state)
-                report(Progress("training", done, state.step, state.seconds, state.log[-1]["validation_psnr"]))
+                psnr = state.log[-1]["validation_psnr"]
+                report(Progress("training", done, state.step, state.seconds, psnr, log=state.log))
                 if done == 1:
                     return
                 last_stage, within = self._task.stage(done)
@@ -123,7 +125,8 @@ class Loop:
         return float(loss.detach())
 
     def _validate(self, done: float, losses: list[float]) -> None:
-        state, psnr = self.state, self._agreed(self._task.validate())
+        state, (psnr, repeated) = self.state, self._task.validate()
+        psnr = self._agreed(psnr)
         if not psnr > state.best_psnr - _COLLAPSE:
             raise self._diverged(f"the validation PSNR fell from {state.best_psnr:.1f} to {psnr:.1f} dB")
         if psnr > state.best_psnr:
@@ -136,6 +139,7 @@ class Loop:
                 "done": done,
                 "loss": sum(losses) / len(losses) if losses else math.nan,
                 "validation_psnr": psnr,
+                "training_psnr": repeated,
             }
         )
 

@@ -1,5 +1,7 @@
 """What one update and one validation compute."""
 
+from collections.abc import Callable, Iterator
+
 import torch
 from torch import Tensor, nn
 
@@ -51,15 +53,22 @@ class Task(nn.Module):
         total, auxiliary = error(method.refine(first), self._recipe.loss), getattr(method.settings, "auxiliary", 0)
         return total + auxiliary * error(first, self._recipe.loss) if auxiliary else total
 
-    @torch.no_grad()
     def held_out_errors(self) -> Tensor:
         """The mean squared error of each held-out image."""
+        return self._errors(self._held_out.validation)
+
+    def validate(self) -> tuple[float, float]:
+        """The mean PSNR of the held-out images, and of some training pairs (NaN where every scene is fresh)."""
+        held_out, repeated = (
+            float(-10 * errors.clamp(min=1e-10).log10().mean())
+            for errors in (self.held_out_errors(), self._errors(self._source.repeated))
+        )
+        return held_out, repeated
+
+    @torch.no_grad()
+    def _errors(self, examples: Callable[[torch.device], Iterator[Batch]]) -> Tensor:
         self.eval()
-        batches = self._held_out.validation(next(self.parameters()).device)
+        batches = examples(next(self.parameters()).device)
         errors = [squared_errors(each.method(each.frames).image * each.scale, each.truth) for each in batches]
         self.train()
-        return torch.cat(errors)
-
-    def validate(self) -> float:
-        """The mean PSNR of the held-out images."""
-        return float(-10 * self.held_out_errors().clamp(min=1e-10).log10().mean())
+        return torch.cat(errors) if errors else torch.empty(0)
