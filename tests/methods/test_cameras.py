@@ -106,3 +106,25 @@ def test_the_patterns_units_do_not_matter(method, peak, photograph):
     values = ss.simulate(camera, photograph(camera.shape), 50, seed=0).values
     scaled = ss.Reconstructor(ss.SinglePixel(patterns=camera.matrix * peak), method)(values * peak)
     assert error(scaled.image, imager(camera, method)(values).image) < 5e-3
+
+
+@pytest.mark.parametrize("snr", [10, -5])
+def test_data_that_noise_drowns_give_about_the_flat_image(photograph, snr):
+    camera = CAMERAS["grey"]
+    truths = np.stack([photograph(camera.shape)] * 8)
+    found = imager(camera, "wiener")(ss.simulate(camera, truths, snr, seed=0).values).image
+    assert rmse(found, truths).max() < 1.25 * truths.std()
+
+
+@pytest.mark.parametrize(
+    ("camera", "method"),
+    [(ss.SinglePixel(shape=(16, 16)), "wiener"), (ss.SinglePixel(shape=(16, 16)), "wiener-net")]
+    + [(ss.SinglePixel(shape=(16, 16), patterns=p, count=90), "primal-dual") for p in ("random-binary", "random-grey")],
+)
+def test_bright_points_are_not_taken_for_noise(camera, method):
+    truth = np.zeros((16, 16))
+    truth[[3, 8, 12], [4, 13, 7]] = 1, 0.8, 0.6
+    observation = ss.simulate(camera, truth, 30, seed=0)
+    result = imager(camera, method)(observation.values)
+    assert result.sigma == pytest.approx(observation.sigma, rel=0.3)
+    assert np.abs(result.image - truth).max() < 0.15

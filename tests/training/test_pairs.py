@@ -214,3 +214,28 @@ def test_images_and_an_instrument_serve_in_place_of_pairs(method, instrument, sc
 def test_bad_pairs_are_refused_before_training(change, options, cause, data):
     with pytest.raises(ss.InputError, match=cause):
         ss.train(pairs=change(*data[:2]), **options)
+
+
+@pytest.mark.parametrize("fault", ["spike", "junk channel", "clock"])
+def test_one_bad_reading_or_channel_does_not_spoil_good_pairs(data, fault):
+    values, images = np.concatenate([data[0], data[2]]), data[1]
+    if fault == "spike":
+        values[::20, 5] = 1000
+    else:
+        values[:, 5] = np.arange(340) * 10 if fault == "clock" else np.random.default_rng(0).normal(0, 300, 340)
+    assert score(ss.train(pairs=(values[:300], images), **QUICK), values[300:], data[3]) < 0.6
+
+
+@pytest.mark.parametrize("method", [None, "wiener-net", "two-step-dcan"])
+def test_a_frame_that_was_dropped_midway_is_found(data, method):
+    with pytest.raises(TrainingError, match=r"from about pair 1[789]\d to (29\d), .* out of step"):
+        ss.train(pairs=(np.delete(data[0], 180, axis=0), data[1][:-1]), method=method, **QUICK)
+
+
+def test_a_model_refuses_a_camera_of_another_design(data, tmp_path):
+    ss.train(pairs=data[:2], instrument=NOMINAL, snr=40, **QUICK).save(tmp_path / "m.safetensors")
+    imager = ss.load(tmp_path / "m.safetensors")
+    assert imager.training["recipe"]["snr"] == [40, 40]
+    assert imager(ss.Observation(data[2], REAL)).image.shape == data[3].shape
+    with pytest.raises(ss.InputError, match="other patterns"):
+        imager(ss.Observation(data[2], ss.SinglePixel(shape=(16, 16), count=64, patterns="cake-cutting")))

@@ -69,17 +69,24 @@ def fingerprint(instrument: Instrument) -> str:
     return digest.hexdigest()[:32]
 
 
+def design_digest(camera: SinglePixel) -> str:
+    """The same for cameras that are meant to show the same patterns."""
+    nominal = camera.nominal
+    patterns = nominal.matrix.astype(np.float16) if nominal.walsh is None else nominal.walsh.astype(np.int64)
+    return hashlib.sha256(patterns.tobytes()).hexdigest()[:16]
+
+
 def differences(first: Instrument, second: Instrument) -> list[str]:
     """What differs between two instruments, in words; empty if they take the same measurements.
 
-    An `Unknown` one may be any instrument with the same sizes.
+    An `Unknown` one may be any instrument with the same sizes, but not a camera of another design than its own.
     """
     if isinstance(first, Unknown) or isinstance(second, Unknown):
         sizes = [
             {"shape": each.shape, "real numbers a frame:": each.count * (1 + each.is_complex)}
             for each in (first, second)
         ]
-        return _unequal(*sizes)
+        return _unequal(*sizes) or ["other patterns"] * (_other_design(first, second) or _other_design(second, first))
     if first.count != second.count:
         samples = [f"{first.count} samples against {second.count}"]
     elif isinstance(first, Interferometric) and isinstance(second, Interferometric):
@@ -92,6 +99,12 @@ def differences(first: Instrument, second: Instrument) -> list[str]:
     if not samples and first.shape == second.shape:
         return []
     return _unequal(instrument_fields(first)[0], instrument_fields(second)[0]) + samples
+
+
+def _other_design(learned: Instrument, camera: Instrument) -> bool:
+    if not (isinstance(learned, Unknown) and learned.design and isinstance(camera, SinglePixel)):
+        return False
+    return learned.design != design_digest(camera)
 
 
 def _unequal(ours: dict[str, Any], theirs: dict[str, Any]) -> list[str]:

@@ -14,7 +14,8 @@ class Unknown(HoldsArrays):
     """One frame has the shape `frame`, and is handled as a row of `count` real numbers.
 
     A linear model that was fitted to pairs is `(values − offset) · gain = matrix · x`, with `matrix` (count, H, W). The
-    gains even out the channels' noise, bring the matrix near 1, and are zero for dead channels.
+    gains even out the channels' noise, bring the matrix near 1, and are zero for dead channels. `design` is the
+    `design_digest` of the camera that the pairs were said to come from.
     """
 
     is_complex: ClassVar[bool] = False
@@ -23,6 +24,7 @@ class Unknown(HoldsArrays):
     shape: Shape
     frame: tuple[PositiveInt, ...]
     complex_frames: bool = False
+    design: str | None = None
     matrix: np.ndarray | None = None
     offset: np.ndarray | None = None
     gain: np.ndarray | None = None

@@ -4,12 +4,14 @@ import torch
 from torch import Tensor
 
 from sparsight.solvers.frames import Frames, power
+from sparsight.solvers.points import noise_beside_points
 from sparsight.solvers.wiener_step import WienerStep
 
 # With this many spare modes their energy gives sigma to 5 %, whatever the scene.
 _ENOUGH_SPARE = 200
 # Noise over the mean sample's variance at 30 dB: where searches start, and how samples are first weighted.
 _TYPICAL_NOISE = 1e-3
+_LEVEL_OVER_CONTRAST = 1.5
 _TINY = 1e-12
 
 
@@ -32,8 +34,12 @@ def level_and_rest(step: WienerStep, frames: Frames) -> tuple[Tensor, Tensor]:
     return level, rest if frames.good is None else rest * frames.good
 
 
-def contrast(step: WienerStep, frames: Frames, rest: Tensor, sigma: Tensor) -> Tensor:
-    """The factor on the unit prior, (B, 1), by Fisher scoring of `E|rest_k|² = contrast² variances_k + sigma_k²`."""
+def contrast(step: WienerStep, frames: Frames, level: Tensor, rest: Tensor, sigma: Tensor) -> Tensor:
+    """The factor on the unit prior, (B, 1), by Fisher scoring of `E|rest_k|² = contrast² variances_k + sigma_k²`.
+
+    A camera's noise may drown all but the level. So there the estimate moves towards the usual contrast of a scene at
+    that level, by as much as noise alone could have moved it.
+    """
     variances, noise = step.variances.like(sigma), sigma.square()
     observed = power(rest)
     excess = observed - noise
@@ -41,15 +47,28 @@ def contrast(step: WienerStep, frames: Frames, rest: Tensor, sigma: Tensor) -> T
     squared = frames.mean(observed) / variances.mean() + lowest
     for _ in range(2):
         weights = variances / (variances + noise / squared + step.noise_floor).square()
-        squared = (frames.mean(weights * excess) / frames.mean(weights * variances)).maximum(lowest)
-    return squared.sqrt()
+        found = frames.mean(weights * excess) / frames.mean(weights * variances)
+        squared = found.maximum(lowest)
+    if rest.is_complex():
+        return squared.sqrt()
+    count = rest.shape[1] if frames.good is None else frames.good.sum(1, keepdim=True)
+    doubt = (2 * frames.mean((weights * noise).square()) / count).sqrt() / frames.mean(weights * variances)
+    usual = (level / _LEVEL_OVER_CONTRAST).square()
+    return usual.clamp(found - 2.5 * doubt, found + doubt).maximum(lowest.minimum(usual + 1e-3 * lowest)).sqrt()
 
 
-def estimate_sigma(step: WienerStep, frames: Frames, rest: Tensor) -> Tensor:
+def estimate_sigma(step: WienerStep, frames: Frames, level: Tensor, rest: Tensor) -> Tensor:
     """The noise of a sample, (B, 1), taken to be even."""
+    sigma = _sigma_under_prior(step, frames, level, rest)
+    if rest.is_complex():
+        return sigma
+    return sigma.minimum(noise_beside_points(step.operator, step.flat(rest), rest, frames.good))
+
+
+def _sigma_under_prior(step: WienerStep, frames: Frames, level: Tensor, rest: Tensor) -> Tensor:
     modes = step.modes
     if modes is None or frames.good is not None:
-        return _sigma_from_misfit(step, frames, rest)
+        return _sigma_from_misfit(step, frames, level, rest)
     if modes.spare >= _ENOUGH_SPARE:
         return (step.parts / modes.spare * modes.spare_energy(rest)).sqrt()
 
@@ -74,7 +93,7 @@ def _reliability(frames: Frames) -> Tensor:
     return (typical / frames.sigma.maximum(typical)).square()
 
 
-def _sigma_from_misfit(step: WienerStep, frames: Frames, rest: Tensor) -> Tensor:
+def _sigma_from_misfit(step: WienerStep, frames: Frames, level: Tensor, rest: Tensor) -> Tensor:
     """The fixed point of the marginal likelihood, `sigma² = ‖misfit‖² / tr(I − H)`, H being the step's hat matrix.
 
     The trace is the expected `p' misfit(p)` of random phases or signs p, which are seeded so that results repeat.
@@ -86,7 +105,7 @@ def _sigma_from_misfit(step: WienerStep, frames: Frames, rest: Tensor) -> Tensor
     good = None if frames.good is None else frames.good.repeat(2, 1)
     settled = torch.zeros_like(sigma, dtype=torch.bool)
     for _ in range(12):
-        scale = contrast(step, frames, rest, sigma)
+        scale = contrast(step, frames, level, rest, sigma)
         noise = (sigma / scale).square().clamp(min=step.noise_floor)
         misfit, left = step.misfit(torch.cat([rest / scale, probe * noise.sqrt()]), noise.repeat(2, 1), good).chunk(2)
         freedom = ((left * probe.conj()).real.sum(1, keepdim=True) / noise.sqrt()).clamp(min=1)

@@ -24,8 +24,7 @@ class WorkingSigma:
     def __call__(self, frames: Frames) -> Tensor:
         sigma = frames.sigma
         if sigma is None:
-            _, rest = calibration.level_and_rest(self._step, frames)
-            sigma = calibration.estimate_sigma(self._step, frames, rest)
+            sigma = calibration.estimate_sigma(self._step, frames, *calibration.level_and_rest(self._step, frames))
         precision, values = frames.precision(), frames.values
         if not values.is_complex():
             # Patterns without a sign share one large response to the mean, which says nothing of the signal.

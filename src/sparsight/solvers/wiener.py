@@ -19,8 +19,8 @@ class Posterior:
     def __init__(self, step: WienerStep, frames: Frames) -> None:
         self._step, self._good = step, frames.good
         self.level, rest = calibration.level_and_rest(step, frames)
-        sigma = calibration.estimate_sigma(step, frames, rest) if frames.sigma is None else frames.sigma
-        self.contrast = calibration.contrast(step, frames, rest, sigma)
+        sigma = calibration.estimate_sigma(step, frames, self.level, rest) if frames.sigma is None else frames.sigma
+        self.contrast = calibration.contrast(step, frames, self.level, rest, sigma)
         self.values = rest / self.contrast
         self.noise = (sigma / self.contrast).square().clamp(min=step.noise_floor)
         self.typical_noise = frames.mean(self.noise.log()).exp() if sigma.shape[1] > 1 else self.noise

@@ -19,10 +19,13 @@ _SMOOTHNESS = (0.0, 0.5, 1.0)
 
 
 class ForwardFit(NamedTuple):
-    """`snr`, in dB, is that of the fitted model's errors on new pairs, which act as noise."""
+    """`snr`, in dB, is that of the fitted model's errors on new pairs, which act as noise. `errors` are those of each
+    pair when it is left out, (n, F).
+    """
 
     instrument: Unknown
     snr: float
+    errors: np.ndarray
 
 
 def fit_forward(blank: Unknown, rows: Tensor, images: Tensor, nominal: Operator | None) -> ForwardFit:
@@ -56,7 +59,8 @@ def fit_forward(blank: Unknown, rows: Tensor, images: Tensor, nominal: Operator 
     if nominal is not None:
         matrix += factor * live[:, None, None] * _matrix(nominal)
     offset = rows.mean(0) - matrix.flatten(1) @ scenes.mean(0).flatten()
-    errors = fit.residuals(rest, ridge).square().mean(0).sqrt() * units
+    left_out = fit.residuals(rest, ridge) * units
+    errors = left_out.square().mean(0).sqrt()
     # Without noise the errors are rounding, which says nothing of a channel's worth.
     errors = errors.clamp(min=1e-4 * float(spreads[live].median()))
     gain = torch.where(live, (typical := errors[live].median()) / errors, 0)
@@ -64,16 +68,18 @@ def fit_forward(blank: Unknown, rows: Tensor, images: Tensor, nominal: Operator 
     gain /= (matrix * gain[:, None, None]).square().mean().sqrt() + 1e-300
     arrays = {"matrix": matrix * gain[:, None, None], "offset": offset, "gain": gain}
     fields: dict[str, Any] = blank.model_dump() | {name: array.numpy() for name, array in arrays.items()}
-    return ForwardFit(Unknown(**fields), float(snr))
+    return ForwardFit(Unknown(**fields), float(snr), left_out.numpy())
 
 
 def explained(instrument: Unknown, rows: np.ndarray, images: np.ndarray, usual: np.ndarray) -> float:
-    """The share of the measurements' variance about their `usual` values that a fitted instrument predicts."""
+    """The share of the measurements' variance about their `usual` values that a fitted instrument predicts.
+
+    Channels count by their gains and pairs by the median, so that neither a junk channel nor a spike decides it.
+    """
     assert instrument.matrix is not None and instrument.offset is not None and instrument.gain is not None
-    live = instrument.gain > 0
     predicted = images.reshape(len(images), -1) @ instrument.matrix.reshape(instrument.count, -1).T
-    left = (rows - instrument.offset)[:, live] - predicted[:, live] / instrument.gain[live]
-    return float(1 - np.square(left).sum() / np.square(rows - usual)[:, live].sum())
+    left, whole = (rows - instrument.offset) * instrument.gain - predicted, (rows - usual) * instrument.gain
+    return float(1 - np.median(np.square(left).sum(axis=1)) / (np.median(np.square(whole).sum(axis=1)) + 1e-300))
 
 
 def _smoothed(images: Tensor, smoothness: float) -> Tensor:

@@ -11,7 +11,8 @@ from torch import nn
 
 from sparsight.errors import InputError, TrainingError
 from sparsight.files.pairs import Pairs
-from sparsight.instruments import Instrument, Observation, differences, fingerprint, has_physics
+from sparsight.instruments import Instrument, Observation, SinglePixel, differences, fingerprint, has_physics
+from sparsight.instruments.kinds import design_digest
 from sparsight.methods.models import DEFAULT_MODEL, Model, find_model, read_model
 from sparsight.methods.reconstructor import Reconstructor
 from sparsight.methods.table import find_method
@@ -21,7 +22,8 @@ from sparsight.training.batches import Recorded, Simulated
 from sparsight.training.forward_fit import ForwardFit, explained, fit_forward
 from sparsight.training.lessons import Lesson, Report, build, prepare_dense
 from sparsight.training.loop import Progress
-from sparsight.training.recipe import Recipe
+from sparsight.training.pair_order import check_in_step
+from sparsight.training.recipe import Recipe, resolve_recipe
 from sparsight.training.scenes import Scenes
 from sparsight.training.task import Task
 
@@ -46,12 +48,14 @@ class PairLessons:
             raise InputError(f"{count} pairs are too few to train and validate on: give at least {MIN_PAIRS}")
         if nominal is not None and (found := differences(self._blank, nominal)):
             raise InputError(f"the pairs do not fit the instrument ({'; '.join(found)}): name the one that took them")
+        if isinstance(nominal, SinglePixel):
+            self._blank = self._blank.model_copy(update={"design": design_digest(nominal)})
         if recipe.layouts:
             raise InputError("pairs come from one instrument: leave layouts out of the recipe")
         self._nominal, self._report = nominal if nominal is not None and has_physics(nominal) else None, report
         self._digest = pairs.digest + (fingerprint(nominal) if nominal is not None else "")
         self._size = count - int(np.clip(round(recipe.validation * count), _HELD_OUT[0], min(_HELD_OUT[1], count // 2)))
-        order = np.random.default_rng(recipe.seed).permutation(count)
+        self._order = order = np.random.default_rng(recipe.seed).permutation(count)
         self._frames, self._images = pairs.measurements[order], pairs.images[order]
         self._rows = self._blank.rows(self._frames).astype(np.float64)
         self._training = torch.from_numpy(self._rows[: self._size]), torch.from_numpy(self._images[: self._size])
@@ -72,12 +76,13 @@ class PairLessons:
         forward = self._error(
             Reconstructor(self._fit.instrument, "wiener", device="cpu")(self._rows[self._size :]).image
         )
+        linear = forward < inverse and self._facts["explained"] >= 1 - _LEARNED
         self._note(
-            f"Chose {'wiener-net' if forward < inverse else 'two-step'}: on the held-out pairs, wiener on the fitted "
+            f"Chose {'wiener-net' if linear else 'two-step'}: on the held-out pairs, wiener on the fitted "
             f"instrument has an RMSE of {self._peak * forward**0.5:.4g}, "
             f"and two-step's dense layer {self._peak * inverse**0.5:.4g}."
         )
-        return self.lesson(recipe_for("wiener-net"), None) if forward < inverse else dense
+        return self.lesson(recipe_for("wiener-net"), None) if linear else dense
 
     def lesson(self, recipe: Recipe, parent: Model | None) -> Lesson:
         method = find_method(recipe.method)
@@ -99,6 +104,8 @@ class PairLessons:
         assert isinstance(module, DenseFirst)
         source = self._recorded(module, Observation(self._rows, self._blank), recipe)
         if (first := prepare_dense(module, *self._training, parent is None)) is not None:
+            targets = (self._training[1] - module.level) / module.unit
+            check_in_step(first.outputs.numpy(), targets.numpy(), self._order[: self._size])
             if first.error > _LEARNED:
                 raise TrainingError(f"{NOTHING_LEARNED}; a nonlinear instrument needs two-step with hidden=[1024]")
             source = replace(source, first=first.outputs.numpy())
@@ -106,12 +113,13 @@ class PairLessons:
 
     def _on_fitted_instrument(self, recipe: Recipe, parent: Model | None) -> Lesson:
         """The fit nearly repeats its own pairs, so the network trains on fresh scenes simulated through it."""
-        instrument, snr = self._fit
+        instrument, snr, _ = self._fit
         if self._facts["explained"] < 1 - _LEARNED:
             raise TrainingError(NOTHING_LEARNED)
         parent = parent or read_model(find_model(DEFAULT_MODEL, recipe.method, instrument))
         levels = (round(snr - _SNR_SPREAD, 1), round(snr + _SNR_SPREAD, 1))
-        recipe = recipe.model_copy(update={"snr": levels, "quiet": 0.0, "unknown_noise": 1.0})
+        usual, own = resolve_recipe({}, {}, recipe.method, True), {"snr": levels, "quiet": 0.0, "unknown_noise": 1.0}
+        recipe = recipe.model_copy(update={k: v for k, v in own.items() if getattr(recipe, k) == getattr(usual, k)})
         settings, fitted, module = build(instrument, recipe, parent)
         assert fitted is not None
         scenes = Scenes(list(self._images[: self._size] / self._peak), self._images[:0], self._digest)
@@ -123,6 +131,8 @@ class PairLessons:
     def _fit(self) -> ForwardFit:
         fit = fit_forward(self._blank, *self._training, None if self._nominal is None else operator(self._nominal))
         size, usual = self._size, self._rows[: self._size].mean(axis=0)
+        weighted = (self._rows[:size] - usual) * fit.instrument.gain
+        check_in_step(weighted - fit.errors * fit.instrument.gain, weighted, self._order[:size])
         self._facts["explained"] = share = round(
             explained(fit.instrument, self._rows[size:], self._images[size:], usual), 6
         )
