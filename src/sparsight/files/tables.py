@@ -1,0 +1,186 @@
+"""Tables of numbers in text files, as people, spreadsheets and loggers save them."""
+
+import json
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from sparsight.errors import InputError
+from sparsight.files.reading import first_bytes
+from sparsight.files.table_dialect import Dialect, Mark, find_dialect, is_number, is_time
+from sparsight.memory import require_memory
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
+
+_COMMENTS = ("#", "%")
+_MISSING = re.compile(r"[+-]?(nan|inf|infinity)|n/?a|null|none|#.+[!?]|#n/a", re.IGNORECASE)
+_UNIT = re.compile(r"[\[(].*[\])]|[pnuµmkMG]?(s|V|A|W|Jy|m|Hz|λ|lambda)|counts?|deg|rad|a\.u\.")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Finite float64 `values` (rows, columns), the header's `names` if any, and each row's line number from 1."""
+
+    names: tuple[str, ...] | None
+    values: np.ndarray
+    lines: np.ndarray
+
+
+def read_table(path: Path, *, decimal: Mark | None = None, labels: bool = False, ragged: bool = False) -> Table:
+    """The numbers below any title and header. Call it within `reading`, which puts the file's name in its refusals.
+
+    With `labels`, columns that hold only clock times or only words are left out. With `ragged`, the last row may stop
+    early, and is filled with NaN.
+    """
+    every = _text(path).split("\n")
+    kept = [place for place, row in enumerate(every) if row.strip(' \t,;|"') and not _is_comment(row)]
+    if not kept:
+        raise InputError("it holds only comments and empty lines: give a table of numbers")
+    rows = [row.partition(" #")[0] if " # " in (row := every[place]) else row for place in kept]
+    dialect = find_dialect(rows, decimal)
+    skipped = _label_columns(rows, dialect) if labels else set()
+    first = _first_row(rows, dialect, skipped)
+    names = _names(every[: kept[first]], dialect)
+    rows, lines = rows[first:], np.array(kept[first:]) + 1
+
+    # A margin of empty columns, as a spreadsheet leaves.
+    starts = [dialect.cells(row) for row in (rows[0], rows[-1])]
+    skipped |= {
+        column
+        for column in range(min(map(len, starts)))
+        if not any(cells[column] for cells in starts) and not any(_cell(row, column, dialect) for row in rows)
+    }
+    columns = [column for column in range(dialect.width) if column not in skipped]
+    values = _read_plain(rows, dialect, columns)
+    if values is None:
+        values = _read_cells(rows, lines, dialect, columns, names, ragged)
+    return Table(names and tuple(names[column] for column in columns), values, lines)
+
+
+def _text(path: Path) -> str:
+    if first_bytes(path).startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        raise InputError("it is a spreadsheet or an archive, not text: save the sheet as CSV")
+    require_memory(12 * path.stat().st_size, "reading this table", "split the file, or save it as .npy")
+    data = path.read_bytes()
+    # Numbers are ASCII, so an unknown code page can only spoil a name.
+    text = data.decode(json.detect_encoding(data), errors="replace").rstrip("\0\x1a")
+    if "\0" in text:
+        raise InputError("it is not text: give a table of numbers, such as a CSV file")
+    for old, new in (("\r\n", "\n"), ("\r", "\n"), ("−", "-"), ("\xa0", " "), ("\u202f", " "), ("\ufeff", "")):
+        text = text.replace(old, new)
+    return text
+
+
+def _is_comment(row: str) -> bool:
+    """A spreadsheet's #N/A is a missing value, which must not vanish with its row."""
+    return row.lstrip().startswith(_COMMENTS) and not re.match(r"\s*#(N/A|[A-Z/0]+[!?]|#+\s*[,;\t]\s*[-\d])", row)
+
+
+def _cell(row: str, column: int, dialect: Dialect) -> str:
+    return "".join(dialect.cells(row)[column : column + 1])
+
+
+def _label_columns(rows: list[str], dialect: Dialect) -> set[int]:
+    """Columns with only clock times or only words in some late rows. A number with a unit is neither."""
+    late = [cells for row in rows[len(rows) // 2 :][-20:] if len(cells := dialect.cells(row)) == dialect.width]
+    late = [cells for cells in late if any(map(is_number, cells))]
+    return {
+        column
+        for column, cells in enumerate(zip(*late, strict=True))
+        if all(
+            is_time(cell) or (re.match(r"[^\W\d]|[+-]$|\d+\.\w*[a-df-z]", cell) and not _MISSING.fullmatch(cell))
+            for cell in cells
+        )
+    }
+
+
+def _first_row(rows: list[str], dialect: Dialect, skipped: set[int]) -> int:
+    """Where the numbers start. A damaged first row counts, so that it is refused and not taken for a title."""
+    first = None
+    for place, row in enumerate(rows):
+        cells = [cell for column, cell in enumerate(dialect.cells(row)) if column not in skipped]
+        numbers = [cell for cell in cells if is_number(cell)]
+        whole = len(cells) + len(skipped) == dialect.width
+        if whole and numbers and all(is_number(cell) or not cell for cell in cells) and not _numbered(cells):
+            return place if first is None else first
+        if _numbered(cells) or not (numbers or any(map(_MISSING.fullmatch, cells))):
+            first = None
+        elif first is None and (whole or is_number(cells[0])):
+            first = place
+    if first is None:
+        raise InputError("it has a header and no rows of numbers below it: save it again")
+    return first
+
+
+def _numbered(cells: list[str]) -> bool:
+    """Whether it is a header such as `time, 1, 2, 3`, or the `, 0, 1, 2` that pandas writes."""
+    rest = cells[1:]
+    if not rest or rest[0] not in ("0", "1") or is_number(cells[0]) or is_time(cells[0]):
+        return False
+    return all(cell.isdecimal() for cell in rest) and all(int(b) - int(a) == 1 for a, b in pairwise(rest))
+
+
+def _names(above: list[str], dialect: Dialect) -> tuple[str, ...] | None:
+    """The line above the numbers, or above their units, if it has a cell for each column. It may be a comment."""
+    found: list[list[str]] = []
+    for row in (row for row in reversed(above) if row.strip(' \t,;|"#%-=')):
+        text = row.strip(" ").lstrip("#% ")
+        readings = [dialect.cells(text)]
+        if dialect.separator is None or _is_comment(row):
+            readings += [re.findall(r"\S+(?: [\[(].*?[\])])?", text), re.split(r"\s{2,}|\t", text), [text]]
+        fitting = [cells for cells in readings if len(cells) == dialect.width]
+        if not fitting and _is_comment(row) and not found:
+            continue
+        found += fitting[:1]
+        if not fitting or not all(_UNIT.fullmatch(cell) for cell in fitting[0] if cell):
+            break
+    return tuple(found[-1]) if found else None
+
+
+def _read_plain(rows: list[str], dialect: Dialect, columns: list[int]) -> np.ndarray | None:
+    """The quick way, for rows of plain, finite numbers; None for any others."""
+    separator = dialect.separator
+    if separator is not None:
+        rows = [row.rstrip(separator + " ") for row in rows]
+    if dialect.decimal == ",":
+        if separator == "," or any("." in row for row in rows):
+            return None
+        rows = [row.replace(",", ".") for row in rows]
+    unread = dict.fromkeys(set(range(dialect.width)) - set(columns), len)
+    try:
+        values = np.loadtxt(rows, delimiter=separator, comments=None, quotechar='"', ndmin=2, converters=unread)
+    except ValueError:
+        return None
+    return values[:, columns] if values.shape == (len(rows), dialect.width) and np.isfinite(values).all() else None
+
+
+def _read_cells(
+    rows: list[str],
+    lines: np.ndarray,
+    dialect: Dialect,
+    columns: list[int],
+    names: tuple[str, ...] | None,
+    ragged: bool,
+) -> np.ndarray:
+    """Cell by cell, which finds the first fault."""
+    values = np.full((len(rows), len(columns)), np.nan)
+    for place, (row, line) in enumerate(zip(rows, lines, strict=True)):
+        cells = dialect.cells(row)
+        for index, column in enumerate(each for each in columns if each < len(cells)):
+            try:
+                values[place, index] = number = dialect.number(cells[column])
+            except ValueError:
+                number = np.nan
+            if not np.isfinite(number):
+                name = f" ({names[column]})" if names and names[column] else ""
+                fault = f"holds {cells[column][:40]!r}, which is no finite number" if cells[column] else "is empty"
+                raise InputError(f"line {line}, column {column + 1}{name} {fault}: correct that row, or remove it")
+        if len(cells) != dialect.width and not (ragged and place == len(rows) - 1 and len(cells) < dialect.width):
+            raise InputError(
+                f"line {line} has {len(cells):,} of the {dialect.width:,} cells that other rows have: "
+                "correct that row, or remove it"
+            )
+    return values
