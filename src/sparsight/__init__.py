@@ -15,13 +15,16 @@ if TYPE_CHECKING:
     from sparsight.instruments import Observation as Observation
     from sparsight.instruments import Result as Result
     from sparsight.instruments import SinglePixel as SinglePixel
+    from sparsight.instruments import Sky as Sky
     from sparsight.instruments import Spider as Spider
     from sparsight.methods.reconstructor import Reconstructor as Reconstructor
     from sparsight.methods.reconstructor import load as load
     from sparsight.methods.reconstructor import reconstruct as reconstruct
     from sparsight.operators.build import operator as operator
     from sparsight.operators.simulate import simulate as simulate
+    from sparsight.quality.sky_output import write_sky as write_sky
     from sparsight.solvers.pseudo_inverse import psf as psf
+    from sparsight.solvers.restoration import restore as restore
     from sparsight.training.api import train as train
 
 __version__ = "0.1.0"
@@ -33,6 +36,7 @@ _HOMES = {
     "Reconstructor": "methods.reconstructor",
     "Result": "instruments",
     "SinglePixel": "instruments",
+    "Sky": "instruments",
     "Spider": "instruments",
     "evaluate": "evaluation.api",
     "load": "methods.reconstructor",
@@ -40,9 +44,11 @@ _HOMES = {
     "psf": "solvers.pseudo_inverse",
     "read": "files.observations",
     "reconstruct": "methods.reconstructor",
+    "restore": "solvers.restoration",
     "simulate": "operators.simulate",
     "train": "training.api",
     "write": "files.observations",
+    "write_sky": "quality.sky_output",
 }
 __all__ = list(_HOMES)
 

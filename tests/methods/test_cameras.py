@@ -128,3 +128,14 @@ def test_bright_points_are_not_taken_for_noise(camera, method):
     result = imager(camera, method)(observation.values)
     assert result.sigma == pytest.approx(observation.sigma, rel=0.3)
     assert np.abs(result.image - truth).max() < 0.15
+
+
+@pytest.mark.parametrize("patterns", ["russian-doll", "random-binary"])
+def test_a_flag_barely_moves_the_noise_estimate_and_leaves_other_frames_alone(photograph, patterns):
+    camera = ss.SinglePixel(shape=(32, 32), patterns=patterns, count=128)
+    values = ss.simulate(camera, np.stack([photograph((32, 32))] * 4), -5, seed=0).values
+    flags = np.zeros(values.shape, bool)
+    flags[3, 40] = True
+    clean, flagged = (imager(camera, "wiener")(values, flags=each).sigma for each in (None, flags))
+    assert flagged[:3] == pytest.approx(clean[:3], rel=1e-3)
+    assert flagged[3] == pytest.approx(clean[3], rel=0.2)

@@ -239,3 +239,14 @@ def test_a_model_refuses_a_camera_of_another_design(data, tmp_path):
     assert imager(ss.Observation(data[2], REAL)).image.shape == data[3].shape
     with pytest.raises(ss.InputError, match="other patterns"):
         imager(ss.Observation(data[2], ss.SinglePixel(shape=(16, 16), count=64, patterns="cake-cutting")))
+
+
+def test_a_network_too_large_for_memory_is_refused(data):
+    with pytest.raises(ss.InputError, match="a U-Net of depth 8"):
+        ss.train(pairs=data[:2], method="two-step", depth=8, filters=256)
+
+
+def test_a_model_for_the_nominal_camera_takes_data_with_simulated_errors(data):
+    imager = ss.train(pairs=data[:2], instrument=NOMINAL, method="unet", **QUICK, **UNET)
+    found = ss.reconstruct(ss.Observation(data[2], REAL), model=imager.model)
+    assert np.array_equal(found.image, imager(data[2]).image)

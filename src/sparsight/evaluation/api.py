@@ -156,6 +156,12 @@ def _instrument(given: Instrument | None, entries: Sequence[Entry]) -> Instrumen
                 )
     if isinstance(given, Unknown):
         raise InputError("a model that was trained on pairs does not say how to simulate images: name the instrument")
+    for entry in entries:
+        if (peak := ((entry.model and entry.model.training) or {}).get("peak", 1)) != 1:
+            raise InputError(
+                f"{entry.label} was trained on images that reach {peak:.4g}, and scores need 0..1: "
+                "divide its images and measurements by that, and train again"
+            )
     # An empty batch, so that a field too small to score is refused now.
     ssim(*np.empty((2, 0, *given.shape)))
     return given

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import repeat
 from pathlib import Path
+from typing import Any
+from warnings import warn
 
 import numpy as np
 
 from sparsight.files.npy import StoredArray
 from sparsight.files.reading import reading
-from sparsight.instruments import Instrument, Observation
+from sparsight.instruments import Instrument, Observation, Sky
 from sparsight.instruments.observation import check_broadcast, check_layout
 
 Array = StoredArray | np.ndarray
@@ -22,7 +24,8 @@ _SAMPLES_PER_PART = 2**20
 class Recording:
     """What a reader found in `path`. The arrays are those of `Observation`, each on disk or in memory.
 
-    With `pairs`, the values are real, (..., M, 2): the real part, then the imaginary one.
+    With `pairs`, the values are real, (..., M, 2): the real part, then the imaginary one. `notes` say what the
+    reader did to the data, and `warnings` what the user should look into.
     """
 
     path: Path
@@ -31,6 +34,10 @@ class Recording:
     sigma: Array | None = None
     flags: Array | None = None
     pairs: bool = False
+    sky: Sky | None = None
+    facts: dict[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         check_layout(self.shape, np.dtype(complex) if self.pairs else self.values.dtype, self.instrument)
@@ -46,10 +53,15 @@ class Recording:
     def frames(self) -> int:
         return math.prod(self.shape[:-1])
 
+    def warn(self) -> None:
+        """Raise `warnings` as Python's own, from the caller's caller."""
+        for text in self.warnings:
+            warn(f"{self.path}: {text}", stacklevel=3)
+
     def read(self) -> Observation:
         with reading(self.path, "observation"):
             sigma, flags = (None if array is None else _whole(array) for array in (self.sigma, self.flags))
-            return Observation(self._complex(_whole(self.values)), self.instrument, sigma, flags)
+            return Observation(self._complex(_whole(self.values)), self.instrument, sigma, flags, sky=self.sky)
 
     def parts(self, frames: int = _SAMPLES_PER_PART) -> Iterator[Observation]:
         """Checked observations (n, M) of at most `frames` frames and about a million samples, in row-major order."""

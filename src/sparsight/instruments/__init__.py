@@ -11,10 +11,12 @@ from sparsight.instruments.kinds import (
     instrument_fields,
     is_hadamard,
     require_instrument,
+    stands_for,
 )
 from sparsight.instruments.observation import Observation
 from sparsight.instruments.result import Result
 from sparsight.instruments.single_pixel import SinglePixel
+from sparsight.instruments.sky import Sky
 from sparsight.instruments.spider import Spider
 from sparsight.instruments.unknown import Unknown
 
@@ -25,6 +27,7 @@ __all__ = [
     "Observation",
     "Result",
     "SinglePixel",
+    "Sky",
     "Spider",
     "Unknown",
     "build_instrument",
@@ -34,4 +37,5 @@ __all__ = [
     "instrument_fields",
     "is_hadamard",
     "require_instrument",
+    "stands_for",
 ]

@@ -101,6 +101,11 @@ def differences(first: Instrument, second: Instrument) -> list[str]:
     return _unequal(instrument_fields(first)[0], instrument_fields(second)[0]) + samples
 
 
+def stands_for(design: Instrument, actual: Instrument) -> bool:
+    """Whether `actual` is the camera `design`, but for errors that were simulated."""
+    return isinstance(actual, SinglePixel) and actual != actual.nominal and not differences(design, actual.nominal)
+
+
 def _other_design(learned: Instrument, camera: Instrument) -> bool:
     if not (isinstance(learned, Unknown) and learned.design and isinstance(camera, SinglePixel)):
         return False

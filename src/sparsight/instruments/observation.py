@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from sparsight.errors import InputError
 from sparsight.instruments.kinds import Instrument, require_instrument
+from sparsight.instruments.sky import Sky
 from sparsight.instruments.unknown import Unknown
 
 
@@ -17,14 +18,14 @@ class Observation:
     `sigma` is the noise of a sample (the total, for a complex one), and `flags` is true where a sample is to be
     ignored. Both broadcast against `values`: (frames, 1) is per frame and (M,) per sample. Under a flag, values and
     sigmas may be anything. A sigma of 0 means no noise. `first_frame` numbers the frames in messages, for a part of a
-    longer file.
+    longer file. `sky` places the image of a telescope's file.
     """
 
     values: np.ndarray
     instrument: Instrument
     sigma: np.ndarray | None
     flags: np.ndarray | None
-    sky: None
+    sky: Sky | None
 
     def __init__(
         self,
@@ -33,12 +34,13 @@ class Observation:
         sigma: ArrayLike | None = None,
         flags: ArrayLike | None = None,
         *,
+        sky: Sky | None = None,
         first_frame: int = 0,
     ) -> None:
         require_instrument(instrument)
         if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
             flags = np.ma.getmaskarray(values) | (False if flags is None else np.asarray(flags, dtype=bool))
-        self.instrument, self.sky = instrument, None
+        self.instrument, self.sky = instrument, sky
         values = _as_array("values", values)
         if isinstance(instrument, Unknown) and instrument.holds_frames(values.shape, values.dtype):
             if sigma is not None:

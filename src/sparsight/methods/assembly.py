@@ -50,5 +50,7 @@ def assemble(
                 key for key, value in settings.model_dump(mode="json").items() if value != stored.settings.get(key)
             ]
             remedy = f"leave out {', '.join(changed)}" if changed else "copy the file again, or train again"
+            if transfer and (found := differences(stored.instrument, instrument)) and not changed:
+                remedy = f"its dense layer has other sizes ({'; '.join(found)}), so train without a starting model"
             raise InputError(f"the model's weights do not fit a {name} with these settings: {remedy}") from None
     return settings, operator, module

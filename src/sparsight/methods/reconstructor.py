@@ -10,7 +10,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from sparsight.errors import InputError
-from sparsight.instruments import Instrument, Observation, Result, Unknown, differences, require_instrument
+from sparsight.instruments import Instrument, Observation, Result, Unknown, differences, require_instrument, stands_for
 from sparsight.memory import require_memory
 from sparsight.methods.assembly import assemble
 from sparsight.methods.models import DEFAULT_MODEL, Model, find_model, is_name, read_model, write_model
@@ -114,7 +114,8 @@ class Reconstructor:
         if not isinstance(values, Observation):
             on_host = values.numpy(force=True) if isinstance(values, torch.Tensor) else values
             return Observation(on_host, self.instrument, sigma, flags)
-        if values.instrument is not self.instrument and (found := differences(values.instrument, self.instrument)):
+        same = values.instrument is self.instrument or stands_for(self.instrument, values.instrument)
+        if not same and (found := differences(values.instrument, self.instrument)):
             raise InputError(f"the observation is from another instrument ({'; '.join(found)}): set up for that one")
         if sigma is None and flags is None and not isinstance(self.instrument, Unknown):
             return values
@@ -178,8 +179,10 @@ def _stored_model(instrument: Instrument | None, method: str | None, model: Mode
 
 def _served(instrument: Instrument | None, stored: Model) -> Instrument:
     """A model that has learned its instrument from pairs knows it better than a description does."""
-    if instrument is None or not isinstance(stored.instrument, Unknown):
-        return instrument or stored.instrument
+    if instrument is None or (find_method(stored.method).tied and stands_for(stored.instrument, instrument)):
+        return stored.instrument
+    if not isinstance(stored.instrument, Unknown):
+        return instrument
     if found := differences(stored.instrument, instrument):
         raise InputError(f"this model was learned for another instrument ({'; '.join(found)}): train one for this one")
     return stored.instrument
@@ -188,7 +191,7 @@ def _served(instrument: Instrument | None, stored: Model) -> Instrument:
 def _choose_device(device: str | torch.device | None) -> torch.device:
     try:
         chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        torch.empty(0, device=chosen)
+        torch.zeros(1, device=chosen).cpu()
     except (RuntimeError, AssertionError) as error:
         raise InputError(
             f"device {device!r} is not available here: use 'cpu', or 'cuda' with a CUDA build of torch"

@@ -1,6 +1,6 @@
 """The U-Net of Mars et al. (section 5.1), which cleans up the pseudo-inverse."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +18,11 @@ from sparsight.solvers.settings import LsqrSettings
 
 # Given a scale and an image at it, (B, h, w), the maps (B, n, h, w) that the network is shown there.
 Guide = Callable[[int, Tensor], Tensor]
+
+
+def whole_scales(shape: Sequence[int], depth: int) -> list[int]:
+    """The size that images are padded to. Batch norm needs more than one value per channel at the coarsest scale."""
+    return [max(2, -(-side // 2**depth)) * 2**depth for side in shape]
 
 
 class _Block(nn.Module):
@@ -60,8 +65,7 @@ class UNet(nn.Module):
 
     def forward(self, images: Tensor, guide: Guide | None = None) -> Tensor:
         depth = len(self.up)
-        # Batch norm needs more than one value per channel at the coarsest scale.
-        size = [max(2, -(-side // 2**depth)) * 2**depth for side in images.shape[1:]]
+        size = whole_scales(images.shape[1:], depth)
         features, skips = padded(images, size)[..., None].permute(0, 3, 1, 2), []
         for scale, block in enumerate(self.down):
             features = block(functional.max_pool2d(features, 2) if scale else features, [], scale, guide)

@@ -10,7 +10,7 @@ from sparsight.operators.base import Operator
 from sparsight.operators.dense import Dense
 from sparsight.operators.hadamard import Hadamard
 from sparsight.operators.nudft import NUDFT
-from sparsight.operators.nufft import NUFFT
+from sparsight.operators.nufft import nufft
 from sparsight.operators.radon import NURadon
 from sparsight.operators.sub_scale import SubScale
 
@@ -43,10 +43,10 @@ def build_operator(instrument: Instrument, settings: TransformSettings) -> Opera
         return Dense(matrix)
     if settings.transform == "nudft":
         return NUDFT(instrument.uv, instrument.shape)
-    kind = NURadon if settings.transform == "radon" else NUFFT
+    kind = NURadon if settings.transform == "radon" else nufft
     return kind(instrument.uv, instrument.shape, settings.oversampling, settings.kernel_width)
 
 
 def rough_operator(instrument: Interferometric) -> Operator:
     """A cheaper operator with an error under 1 %, for hints to a network and for small changes to an image."""
-    return NUFFT(instrument.uv, instrument.shape, oversampling=1.25, width=4)
+    return nufft(instrument.uv, instrument.shape, oversampling=1.25, width=4)

@@ -40,7 +40,7 @@ class KaiserBessel:
     def __init__(self, frequencies: np.ndarray, side: int, oversampling: float, width: int) -> None:
         self.length = scipy.fft.next_fast_len(int(np.ceil(oversampling * side)), real=True)
         self._side = side
-        kernel = Kernel(width, side / self.length)
+        self.kernel = kernel = Kernel(width, side / self.length)
         first, self.weights = kernel.spread(frequencies * self.length / (2 * np.pi))
         self.indices = np.arange(first.min(), first.max() + width)
         self.starts = first - first.min()

@@ -12,6 +12,20 @@ from sparsight.operators.linear import SparseMatrix
 from sparsight.operators.quadrant import Quadrant
 from sparsight.operators.separable import Separable
 
+# From this many samples on, storing the interpolation weights costs more than loading a compiler.
+_MANY_SAMPLES = 2**16
+# The gridder's table of weights is too coarse for wider kernels.
+_WIDEST_GRIDDED = 10
+
+
+def nufft(uv: np.ndarray, shape: tuple[int, int], oversampling: float, width: int) -> Operator:
+    """The NUFFT that suits this many samples."""
+    if len(uv) < _MANY_SAMPLES or width > _WIDEST_GRIDDED:
+        return NUFFT(uv, shape, oversampling, width)
+    from sparsight.operators.gridder import Gridder
+
+    return Gridder(uv, shape, oversampling, width)
+
 
 class NUFFT(Operator):
     """Mars et al.'s eq. 16, with a Kaiser-Bessel kernel of `width` × `width` cells on an oversampled grid.

@@ -53,8 +53,8 @@ def simulate(
             f"the images are {scenes.dtype} of shape {scenes.shape}, but this instrument sees real images of shape "
             f"{instrument.shape}: resize them, or give the instrument their shape"
         )
-    if snr is not None and not snr > -math.inf:
-        raise InputError(f"snr is {snr}: give a number of decibels")
+    if snr is not None and not snr >= -200:
+        raise InputError(f"snr is {snr}: give a number of decibels, -200 or more")
     if isinstance(seed, int) and seed < 0:
         raise InputError(f"seed is {seed}: give 0 or more")
     peak = full_scale(scenes.dtype)

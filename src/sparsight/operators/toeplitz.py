@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparsight.operators.nufft import NUFFT
+from sparsight.operators.nufft import nufft
 
 
 class Toeplitz:
@@ -12,7 +12,7 @@ class Toeplitz:
 
     def __init__(self, uv: np.ndarray, shape: tuple[int, int]) -> None:
         self._shape = shape
-        self._wide = NUFFT(uv, (2 * shape[0], 2 * shape[1]), oversampling=1.5, width=8)
+        self._wide = nufft(uv, (2 * shape[0], 2 * shape[1]), oversampling=1.5, width=8)
 
     def spectrum(self, weights: Tensor) -> Tensor:
         """The kernel's transform, (..., 2H, W + 1), for weights (..., M)."""

@@ -66,9 +66,18 @@ def estimate_sigma(step: WienerStep, frames: Frames, level: Tensor, rest: Tensor
 
 
 def _sigma_under_prior(step: WienerStep, frames: Frames, level: Tensor, rest: Tensor) -> Tensor:
-    modes = step.modes
-    if modes is None or frames.good is not None:
+    if step.modes is None:
         return _sigma_from_misfit(step, frames, level, rest)
+    if frames.good is None or step.modes.diagonal:
+        return _sigma_from_modes(step, rest, frames.good)
+    whole = frames.good.all(1, keepdim=True)
+    sigma = _sigma_from_misfit(step, frames, level, rest)
+    return torch.where(whole, _sigma_from_modes(step, rest, None), sigma) if whole.any() else sigma
+
+
+def _sigma_from_modes(step: WienerStep, rest: Tensor, good: Tensor | None) -> Tensor:
+    modes = step.modes
+    assert modes is not None
     if modes.spare >= _ENOUGH_SPARE:
         return (step.parts / modes.spare * modes.spare_energy(rest)).sqrt()
 
@@ -78,8 +87,12 @@ def _sigma_under_prior(step: WienerStep, frames: Frames, level: Tensor, rest: Te
     energy = coefficients[:, grid.some].square() @ grid.inverses.like(coefficients)
     if modes.size > coefficients.shape[1]:
         energy = energy + power(rest - modes.expand(coefficients)).sum(1, keepdim=True) / ratios
-    scales = energy / modes.size + _TINY / ratios[-1]
-    cost = torch.add(grid.volumes.like(coefficients), scales.log(), alpha=modes.size)
+    volumes, size = grid.volumes.like(coefficients), coefficients.new_full((1, 1), modes.size)
+    if good is not None:
+        size, kept = good.sum(1, keepdim=True), good[:, grid.some]
+        volumes = -(kept @ grid.inverses.like(coefficients).log()) * (modes.size / kept.shape[1])
+    scales = energy / size + _TINY / ratios[-1]
+    cost = volumes.addcmul(size, scales.log())
     # The posterior mean, with an even prior on sigma, falls smoothly to a safe level where the data cannot tell.
     sigmas = (step.parts * scales * ratios).sqrt()
     return (torch.softmax(sigmas.log() - cost / 2, dim=1) * sigmas).sum(1, keepdim=True)

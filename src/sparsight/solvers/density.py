@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from sparsight.operators.linear import Constant
-from sparsight.operators.nufft import NUFFT
+from sparsight.operators.nufft import nufft
 
 _ROUNDS = 4
 
@@ -20,7 +20,7 @@ class Density:
     """
 
     def __init__(self, uv: np.ndarray, shape: tuple[int, int]) -> None:
-        self._wide = NUFFT(uv, (2 * shape[0], 2 * shape[1]), oversampling=1.5, width=6)
+        self._wide = nufft(uv, (2 * shape[0], 2 * shape[1]), oversampling=1.5, width=6)
         down, across = (1 - np.abs(np.arange(2 * side) - side) / side for side in shape)
         self._triangle = Constant(4 * np.outer(down, across))
 

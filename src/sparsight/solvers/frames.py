@@ -82,10 +82,9 @@ def normalise(
     def rows(array: np.ndarray) -> np.ndarray:
         return np.broadcast_to(array, shape).reshape(-1, shape[-1])[part]
 
-    values, good = (
-        rows(observation.values).astype(np.complex128 if instrument.is_complex else np.float64, order="C"),
-        None,
-    )
+    wide = keep_units or isinstance(instrument, Unknown)
+    double = np.complex128 if instrument.is_complex else np.float64
+    values, good = np.array(rows(observation.values), double if wide else None, order="C"), None
     sigma = None if observation.sigma is None else rows(observation.sigma)
     if isinstance(instrument, Unknown) and instrument.offset is not None and instrument.gain is not None:
         with np.errstate(invalid="ignore"):
@@ -108,17 +107,17 @@ def normalise(
         return None if array is None else torch.from_numpy(array.astype(np.float32)).to(device)
 
     if not keep_units:
-        values = values.astype(np.complex64 if instrument.is_complex else np.float32)
+        values = values.astype(np.complex64 if instrument.is_complex else np.float32, copy=False)
     return Frames(torch.from_numpy(values).to(device), tensor(sigma), tensor(good)), scale
 
 
 def _divide_by_size(values: np.ndarray, good: np.ndarray | None) -> np.ndarray:
     """Divide each frame, in place, by the root mean square of its unflagged values, and return those."""
-    parts = values.view(np.float64)
+    parts = values.view(values.real.dtype)
     # Dividing by the peak first keeps the squares in range.
-    peak = np.maximum(np.abs(parts).max(axis=1, keepdims=True), np.finfo(np.float64).tiny)
+    peak = np.maximum(parts.max(axis=1), -parts.min(axis=1))[:, None].clip(min=np.finfo(parts.dtype).tiny)
     parts /= peak
     count = values.shape[1] if good is None else good.sum(axis=1, keepdims=True)
-    size = np.sqrt(np.square(parts).sum(axis=1, keepdims=True) / count)
-    parts /= np.where(size > 0, size, 1)
+    size = np.sqrt(np.einsum("ij,ij->i", parts, parts, dtype=np.float64)[:, None] / count)
+    parts /= np.where(size > 0, size, 1).astype(parts.dtype)
     return peak * size

@@ -27,6 +27,8 @@ def build_step(instrument: Instrument, operator: Operator, exact: bool = True) -
 class _Samples(ModeBasis):
     """Each sample is a mode."""
 
+    diagonal = True
+
     def __init__(self, variances: np.ndarray) -> None:
         self.variances, self.size, self.spare = Constant(variances), len(variances), 0
 

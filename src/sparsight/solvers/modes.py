@@ -30,6 +30,8 @@ class ModeBasis(ABC):
     variances: Constant
     spare: int
     size: int
+    # Whether each sample is a mode, so that a flag removes one.
+    diagonal = False
 
     def project(self, values: Tensor) -> Tensor:
         """V' y, (B, M) → (B, K)."""

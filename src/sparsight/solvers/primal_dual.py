@@ -4,12 +4,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sparsight.instruments import Instrument, Interferometer
+from sparsight.instruments import Instrument, Interferometer, Interferometric
 from sparsight.memory import require_memory
 from sparsight.operators.base import Operator
 from sparsight.operators.dense import Dense
 from sparsight.operators.linear import Constant
+from sparsight.operators.toeplitz import Toeplitz
+from sparsight.operators.weights import SampleWeights
 from sparsight.solvers.frames import Estimate, Frames, power
+from sparsight.solvers.gridded_splitting import GriddedSplitting
 from sparsight.solvers.noise import WorkingSigma
 from sparsight.solvers.settings import PrimalDualSettings
 from sparsight.solvers.sparsity import Sparsity
@@ -20,6 +23,8 @@ from sparsight.solvers.step_sizes import sample_gains, sample_steps
 _ENOUGH_TO_JUDGE = 300
 # On a CPU, frames are solved together only while their coefficients stay in cache.
 _PIXELS_PER_PART = 2**16
+# With this many visibilities, and one for every four pixels, a convolution is cheaper than the operator.
+_MANY_SAMPLES = 2**16
 
 
 class PrimalDual(nn.Module):
@@ -36,8 +41,18 @@ class PrimalDual(nn.Module):
         self._form = settings.form or ("unconstrained" if isinstance(instrument, Interferometer) else "constrained")
         scene = settings.scene or ("compact" if isinstance(instrument, Interferometer) else "extended")
         self.sparsity = Sparsity(operator.shape, settings.levels, extended=scene == "extended")
-        self._gains = Constant(sample_gains(operator, centred=True).cpu().numpy())
-        self._steps = Constant(sample_steps(operator, sample_gains(operator)).cpu().numpy())
+        self._toeplitz: Toeplitz | None = None
+        crowded = operator.count >= max(_MANY_SAMPLES, self._pixels / 4) and self._form == "unconstrained"
+        if crowded and isinstance(instrument, Interferometric):
+            self._toeplitz, self._gains = (
+                Toeplitz(instrument.uv, instrument.shape),
+                Constant(np.full(1, 1 / self._pixels)),
+            )
+            even = torch.ones(1, operator.count)
+            self._steps = Constant(SampleWeights(instrument.uv, instrument.shape)(even, "uniform")[0].numpy() / 2)
+        else:
+            self._gains = Constant(sample_gains(operator, centred=True).cpu().numpy())
+            self._steps = Constant(sample_steps(operator, sample_gains(operator)).cpu().numpy())
         self._turned: tuple[Constant, PrimalDual] | None = None
         if isinstance(operator, Dense) and (normal := _mirror_for_mean(matrix := operator.matrix.array)) is not None:
             patterns = (matrix - 2 * np.outer(normal, normal @ matrix)).reshape(-1, *operator.shape)
@@ -54,6 +69,7 @@ class PrimalDual(nn.Module):
     def _estimate(self, frames: Frames, sigma: Tensor) -> Estimate:
         good = torch.ones_like(frames.values.real) if frames.good is None else frames.good
         size = max(1, _PIXELS_PER_PART // self._pixels) if good.is_cpu else len(good)
+        size = size if self._toeplitz is None else 1
         parts = zip(frames.values.split(size), (good / sigma.square()).split(size), strict=True)
         images, converged, fits = zip(*(self._solve(self.misfit(*part)) for part in parts), strict=True)
         return Estimate(torch.cat(images), sigma=sigma, converged=torch.cat(converged), fits=torch.cat(fits))
@@ -78,7 +94,11 @@ class PrimalDual(nn.Module):
         for reweighting in range(settings.reweightings + 1):
             if reweighting:
                 weights = self.sparsity.reweighted(image, softness=0.5 ** (reweighting - 1))
-            splitting = Splitting(self.operator, steps, self.sparsity, weights, misfit)
+            splitting = (
+                Splitting(self.operator, steps, self.sparsity, weights, misfit)
+                if self._toeplitz is None
+                else GriddedSplitting(self.operator, self._toeplitz, self.sparsity, weights, misfit)
+            )
             image, converged = splitting.solve(image, settings.iterations, settings.tolerance, settings.stop_early)
         chi2 = misfit.chi_squared(self.operator(image) - misfit.values)[:, 0] / (misfit.precision > 0).sum(1)
         close = chi2 <= settings.max_chi2 * max(1, settings.strength) ** 2

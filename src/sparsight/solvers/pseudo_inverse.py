@@ -28,10 +28,10 @@ class Dirty(nn.Module):
         super().__init__()
         self.operator, self._settings = operator, settings
         self._weights = None
-        if isinstance(instrument, Interferometric):
+        if settings.weighting != "natural":
+            if not isinstance(instrument, Interferometric):
+                raise InputError("weighting is a setting for interferometers only: leave it out")
             self._weights = SampleWeights(instrument.uv, instrument.shape)
-        elif settings.weighting != "natural":
-            raise InputError("weighting is a setting for interferometers only: leave it out")
 
     def forward(self, frames: Frames) -> Estimate:
         weights = frames.precision()

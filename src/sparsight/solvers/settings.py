@@ -35,7 +35,7 @@ class PrimalDualSettings(TransformSettings):
     reweightings: int = Field(
         default=0, ge=0, le=20, description="further solves, each sparing the last's large coefficients"
     )
-    iterations: int = Field(default=1000, ge=1, description="the most iterations of a solve")
+    iterations: int = Field(default=2000, ge=1, description="the most iterations of a solve")
     tolerance: float = Field(default=0.01, gt=0, lt=1, description="the relative duality gap that counts as converged")
     stop_early: bool = Field(default=True, description="stop on convergence; if false, run exactly `iterations`")
     max_chi2: float = Field(

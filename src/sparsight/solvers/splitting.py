@@ -22,7 +22,7 @@ _BALANCE, _BALANCE_RANGE = 0.5, (0.05, 5.0)
 # The ratio of the two kinds of error at which convergence is fastest.
 _SLOPE_OVER_GAP = 3.0
 # Iterations between tests of convergence, which cost about one iteration each.
-_PERIOD = 20
+PERIOD = 20
 _LARGE_BLOCK = 31 * 2**20
 _TINY = 1e-30
 
@@ -65,7 +65,7 @@ class Splitting:
         self._multiplier = start.new_zeros(len(start), 1) if misfit.weight is None else 2 / misfit.weight
         # Errors are judged against at least this, so that a solution with no penalty can converge.
         self._least_objective = 1e-2 * self._sparsity.value(start, self._weights) + _TINY
-        self._least_size = 1e-2 * _size(start) + _TINY
+        self._least_size = 1e-2 * image_size(start) + _TINY
         self._largest_u = total(*(w.square().expand_as(u) for w, u in zip(self._weights, self._u, strict=True)))
         balance = torch.full_like(self._least_size, _BALANCE)
         self._set_steps(start, balance)
@@ -74,7 +74,7 @@ class Splitting:
         for iteration in range(1, iterations + 1):
             gradient = self._sparsity.synthesise(self._u).add_(self._operator.adjoint(self._v))
             image = torch.addcmul(self._x, gradient, self._step[..., None], value=-1).clamp_(min=0)
-            last, pause = iteration == iterations, iteration % _PERIOD == 0
+            last, pause = iteration == iterations, iteration % PERIOD == 0
             if last or pause:
                 gap, excess, slope = self._errors(image, gradient)
                 if last or stop_early:
@@ -96,7 +96,7 @@ class Splitting:
     def _set_steps(self, image: Tensor, balance: Tensor) -> None:
         """Trade the primal step against the dual ones by the sizes of the variables, which settle as they converge."""
         duals = self._largest_u / self._coefficient_step + (power(self._v) / self._sample_steps).sum(1, keepdim=True)
-        self._step = balance * (_size(image) + self._least_size) / duals.sqrt()
+        self._step = balance * (image_size(image) + self._least_size) / duals.sqrt()
         self._step.clamp_(min=1e-15)
 
     def _update_coefficients(self, ahead: Tensor) -> None:
@@ -148,12 +148,12 @@ class Splitting:
             excess = torch.zeros_like(gap)
 
         unabsorbed = torch.where(image > 0, gradient, gradient.clamp(max=0))
-        slope = unabsorbed.flatten(1).norm(dim=1, keepdim=True) * _size(image)
+        slope = unabsorbed.flatten(1).norm(dim=1, keepdim=True) * image_size(image)
         objective += self._least_objective
         return gap / objective, excess, slope / objective
 
 
-def _size(images: Tensor) -> Tensor:
+def image_size(images: Tensor) -> Tensor:
     """The norm of each image less its mean, (B, 1)."""
     pixels = images.flatten(1)
     return (pixels - pixels.mean(1, keepdim=True)).norm(dim=1, keepdim=True)

@@ -42,6 +42,9 @@ class Source(Protocol):
     def size(self) -> int:
         """Distinct training images."""
 
+    @property
+    def held_out(self) -> int: ...
+
     def training(self, step: int, members: range, device: torch.device) -> Batch:
         """Some `members` of the batch of update `step`."""
 
@@ -58,7 +61,7 @@ class Simulated:
         self, views: Sequence[tuple[Operator, nn.Module]], scenes: Scenes, recipe: Recipe, keep_units: bool
     ) -> None:
         self._views, self._scenes, self._recipe, self._keep_units = views, scenes, recipe, keep_units
-        self.size = len(scenes.training)
+        self.size, self.held_out = len(scenes.training), len(scenes.validation)
 
     def training(self, step: int, members: range, device: torch.device) -> Batch:
         recipe, chooser = self._recipe, np.random.default_rng([self._recipe.seed, 3, step])
@@ -128,6 +131,10 @@ class Recorded:
     recipe: Recipe
     keep_units: bool
     first: np.ndarray | None = None
+
+    @property
+    def held_out(self) -> int:
+        return len(self.images) - self.size
 
     def training(self, step: int, members: range, device: torch.device) -> Batch:
         rows = [shuffled(step * self.recipe.batch + member, self.size, self.recipe.seed) for member in members]

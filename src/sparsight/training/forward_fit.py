@@ -74,11 +74,17 @@ def fit_forward(blank: Unknown, rows: Tensor, images: Tensor, nominal: Operator 
 def explained(instrument: Unknown, rows: np.ndarray, images: np.ndarray, usual: np.ndarray) -> float:
     """The share of the measurements' variance about their `usual` values that a fitted instrument predicts.
 
-    Channels count by their gains and pairs by the median, so that neither a junk channel nor a spike decides it.
+    The largest channels are scaled down, and pairs count by the median, so that no junk channel or spike decides it.
     """
     assert instrument.matrix is not None and instrument.offset is not None and instrument.gain is not None
     predicted = images.reshape(len(images), -1) @ instrument.matrix.reshape(instrument.count, -1).T
-    left, whole = (rows - instrument.offset) * instrument.gain - predicted, (rows - usual) * instrument.gain
+    live = instrument.gain > 0
+    left, whole = (
+        (rows - instrument.offset)[:, live] - predicted[:, live] / instrument.gain[live],
+        (rows - usual)[:, live],
+    )
+    spreads = np.sqrt(np.square(whole).mean(axis=0))
+    left, whole = (each / np.maximum(spreads, np.quantile(spreads, 0.9) + 1e-300) for each in (left, whole))
     return float(1 - np.median(np.square(left).sum(axis=1)) / (np.median(np.square(whole).sum(axis=1)) + 1e-300))
 
 

@@ -16,7 +16,8 @@ from sparsight.methods.assembly import assemble
 from sparsight.methods.models import Model
 from sparsight.methods.table import find_method
 from sparsight.networks.dense_first import DenseFirst, dense_widths, require_dense_memory
-from sparsight.networks.settings import DenseSettings
+from sparsight.networks.settings import DenseSettings, UNetSettings
+from sparsight.networks.unet import whole_scales
 from sparsight.operators.base import Operator
 from sparsight.solvers.frames import real_rows
 from sparsight.training import first_step
@@ -58,6 +59,8 @@ def build(
     pixels = recipe.batch * instrument.shape[0] * instrument.shape[1]
     require_memory(_BYTES_PER_PIXEL * pixels, f"training on batches of {recipe.batch}", "use a smaller batch")
     settings = find_method(recipe.method).settings(**(parent.settings if parent else {}) | recipe.settings)
+    if isinstance(settings, UNetSettings):
+        _require_unet_memory(instrument.shape, settings, recipe.batch)
     if isinstance(settings, DenseSettings):
         require_dense_memory(dense_widths(instrument, settings), _BYTES_PER_WEIGHT)
         if settings.intermediate:
@@ -67,6 +70,13 @@ def build(
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(recipe.seed)
         return assemble(instrument, recipe.method, recipe.settings, parent, transfer=True)
+
+
+def _require_unet_memory(shape: tuple[int, int], settings: UNetSettings, batch: int) -> None:
+    height, width = whole_scales(shape, settings.depth)
+    weights = 40 * (settings.filters * 2**settings.depth) ** 2
+    needed = _BYTES_PER_WEIGHT * weights + _BYTES_PER_PIXEL * batch * height * width * settings.filters / 16
+    require_memory(needed, f"a U-Net of depth {settings.depth} and {settings.filters} filters", "use a smaller one")
 
 
 def prepare_dense(method: DenseFirst, rows: Tensor, images: Tensor, fresh: bool) -> first_step.FirstStep | None:

@@ -16,8 +16,9 @@ from sparsight.training.recipe import Recipe
 from sparsight.training.task import Task
 
 _CHECKPOINT_SECONDS = 20
-# Validation comes this many times in a run, or less often where it would take more than a tenth of the time.
-_VALIDATIONS = 25
+# Validation comes this many times in a run, but only after this many training images for each that it scores.
+# Neither rule looks at the clock, so a run with a budget in steps repeats exactly.
+_VALIDATIONS, _IMAGES_BETWEEN = 25, 3
 # A fall of the validation PSNR below its best, in dB, that no healthy run shows.
 _COLLAPSE = 20
 
@@ -70,23 +71,18 @@ class Loop:
     def run(self, report: Callable[[Progress], None], on_validation: Callable[[State], None]) -> None:
         state = self.state
         losses: list[float] = []
-        start, saved, validation_seconds = time.monotonic() - state.seconds, state.seconds, 0.0
+        start, saved = time.monotonic() - state.seconds, state.seconds
+        gap = _IMAGES_BETWEEN * self._task.held_out_images / self._recipe.batch
         try:
             while True:
                 done = self._recipe.progress(state.step, state.seconds, self._task.images) if state.step else 0.0
                 last = state.log[-1] if state.log else None
                 if last is None or (
                     state.step > last["step"]
-                    and (
-                        done == 1
-                        or (
-                            done >= last["done"] + 1 / _VALIDATIONS
-                            and state.seconds - last["seconds"] >= 10 * validation_seconds
-                        )
-                    )
+                    and (done == 1 or (done >= last["done"] + 1 / _VALIDATIONS and state.step - last["step"] >= gap))
                 ):
                     self._validate(done, losses)
-                    validation_seconds, losses = self._agreed(time.monotonic() - start) - state.seconds, []
+                    losses = []
                     if self.accelerator.is_main_process:
                         on_validation(state)
                 psnr = state.log[-1]["validation_psnr"]

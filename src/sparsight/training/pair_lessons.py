@@ -64,6 +64,7 @@ class PairLessons:
         self._facts: dict[str, Any] = {
             "training_images": self._size,
             "validation_images": count - self._size,
+            "peak": self._peak,
             "notes": [],
         }
         self._plain_error = self._error(self._images[: self._size].mean(axis=0))
@@ -71,7 +72,13 @@ class PairLessons:
 
     def best(self, recipe_for: Callable[[str], Recipe]) -> Lesson:
         """`wiener-net` on the fitted instrument, or `two-step`: whichever has the better linear stage."""
-        dense = self._dense(recipe_for("two-step"), None)
+        try:
+            dense = self._dense(recipe_for("two-step"), None)
+        except TrainingError:
+            if self._nominal is None:
+                raise
+            self._note("Chose wiener-net: two-step's dense layer learned nothing from these pairs.")
+            return self.lesson(recipe_for("wiener-net"), None)
         inverse = float(dense.task.held_out_errors().mean())
         forward = self._error(
             Reconstructor(self._fit.instrument, "wiener", device="cpu")(self._rows[self._size :]).image

@@ -5,8 +5,8 @@ import numpy as np
 from sparsight.errors import TrainingError
 
 _SHIFTS = (-1, 1, -2, 2, -3, 3)
-# Chance all but never gives this many clear preferences for one neighbour among this many pairs in a row.
-_RUN, _WINDOW, _CLEAR = 11, 12, 0.7
+# In standard deviations of a run's preference for one neighbour, were it chance.
+_SURE = 4.5
 
 
 def check_in_step(predicted: np.ndarray, targets: np.ndarray, places: np.ndarray) -> None:
@@ -18,10 +18,15 @@ def check_in_step(predicted: np.ndarray, targets: np.ndarray, places: np.ndarray
     for shift in _SHIFTS:
         other = np.searchsorted(places, places + shift).clip(max=len(places) - 1)
         known = np.flatnonzero(places[other] == places + shift)
-        closer = np.square(predicted[known] - targets[other[known]]).sum(axis=1) < _CLEAR * own[known]
-        if len(known) >= _WINDOW and (runs := np.convolve(closer, np.ones(_WINDOW), "valid") >= _RUN).any():
-            first, last = places[known[np.flatnonzero(runs)[[0, -1]] + [0, _WINDOW - 1]]] + 1
+        theirs = np.square(predicted[known] - targets[other[known]]).sum(axis=1)
+        preference = np.log((own[known] + 1e-30) / (theirs + 1e-30)).clip(-1, 1)
+        # The run of pairs with the greatest sum.
+        sums = np.concatenate([[0], preference.cumsum()])
+        end = int((sums - np.minimum.accumulate(sums)).argmax())
+        start = int(sums[: end + 1].argmin())
+        if sums[end] - sums[start] > _SURE * np.linalg.norm(preference[start:end]):
             raise TrainingError(
-                f"from about pair {first:,} to {last:,}, measurements fit the image {abs(shift)} along better than "
-                "their own, so the two are out of step: look for a missing or an extra frame near there"
+                f"from about pair {places[known[start]] + 1:,} to {places[known[end - 1]] + 1:,}, measurements fit the "
+                f"image {abs(shift)} along better than their own, so the two are out of step: look for a missing or "
+                "an extra frame near there"
             )

@@ -39,7 +39,7 @@ class Recipe(Settings):
     layout_share: float = Field(0.2, ge=0, le=1, description="share of updates that use one of `layouts`")
     validation: float = Field(0.1, gt=0, lt=1, description="share held out: at most 64 images, or 500 pairs")
     precision: Literal["auto", "float32", "bfloat16"] = Field("auto", description="`auto`: bfloat16 where it is native")
-    seed: int = Field(0, ge=0, description="fixes the split, the starting weights, the crops and the noise")
+    seed: int = Field(0, ge=0, lt=2**63, description="fixes the split, the starting weights, the crops and the noise")
     half: bool = Field(False, description="store the weights as float16")
     settings: dict[str, Any] = Field({}, description="the method's own settings")
 

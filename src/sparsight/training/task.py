@@ -21,7 +21,7 @@ class Task(nn.Module):
     def __init__(self, method: nn.Module, source: Source, held_out: Source, recipe: Recipe) -> None:
         super().__init__()
         self.method, self._source, self._held_out, self._recipe = method, source, held_out, recipe
-        self.images = source.size
+        self.images, self.held_out_images = source.size, held_out.held_out
         self.stages = 1 + (
             isinstance(method, DenseFirst) and method.settings.staged and not method.settings.closed_form
         )

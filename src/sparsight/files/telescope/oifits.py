@@ -1,0 +1,83 @@
+"""Reading the complex visibilities of OIFITS 1 and 2."""
+
+import numpy as np
+from astropy.io import fits
+
+from sparsight.errors import InputError
+from sparsight.files.telescope.visibilities import LIGHT_SPEED, Visibilities, check_size, choose_source
+from sparsight.instruments import Sky
+
+_COLUMNS = ("VISAMP", "VISAMPERR", "VISPHI", "VISPHIERR", "FLAG")
+
+
+def read_oifits(units: fits.HDUList, source: str | None) -> Visibilities:
+    tables = [unit for unit in units if unit.name == "OI_VIS" and len(unit.data)]
+    if not tables:
+        others = ", ".join(sorted({unit.name for unit in units} & {"OI_VIS2", "OI_T3"})) or "no measurements"
+        raise InputError(
+            f"it has no OI_VIS table, only {others}, and so no visibility phases: "
+            "use an imager that fits squared amplitudes and closure phases"
+        )
+    observed = np.concatenate([unit.data["TARGET_ID"] for unit in tables])
+    targets = [row for row in units["OI_TARGET"].data if row["TARGET_ID"] in observed]
+    target = targets[choose_source({n: str(row["TARGET"]).strip() for n, row in enumerate(targets)}, source)]
+    tables = [unit for unit in tables if target["TARGET_ID"] in unit.data["TARGET_ID"]]
+    check_size(sum(unit.data["VISAMP"].size for unit in tables))
+    for card, what in (("PHITYP", "phases"), ("AMPTYP", "amplitudes")):
+        if any(_kind(unit, card) == "differential" for unit in tables):
+            raise InputError(f"its visibility {what} are differential ({card}): an image needs absolute ones")
+    fluxes = {_kind(unit, "AMPTYP") == "correlated flux" for unit in tables}
+    if len(fluxes) > 1:
+        raise InputError("some of its amplitudes are normalised and some are correlated fluxes: keep one kind")
+
+    parts = [_samples(units, unit, target["TARGET_ID"]) for unit in tables]
+    uv, values, sigma, waves, good = (np.concatenate(each) for each in zip(*parts, strict=True))
+    if not good.any():
+        raise InputError("every visibility is flagged: check the FLAG column, which is true for samples to discard")
+    uv, values, sigma, waves = (each[good] for each in (uv, values, sigma, waves))
+    if not np.angle(values).any():
+        raise InputError("its VISPHI column is all zero, so it has no visibility phases: use a closure-phase imager")
+    absolute = bool((sigma > 0).any())
+    sigma = np.where(sigma > 0, sigma, np.median(sigma[sigma > 0]) if absolute else 1)
+    notes: tuple[str, ...] = ()
+    if fluxes == {False} and np.median(np.abs(values)) <= 1:
+        uv, values, sigma = np.vstack([uv, [0, 0]]), np.append(values, 1), np.append(sigma, sigma.min() / 3)
+        notes = ("Its amplitudes are normalised, so a sample at zero spacing holds the total flux at 1.",)
+    sky = Sky(
+        centre=(float(target["RAEP0"]) % 360, float(target["DECEP0"])),
+        source=str(target["TARGET"]).strip(),
+        telescope=str(tables[0].header.get("ARRNAME", "")).strip(),
+        frequencies=(LIGHT_SPEED / waves.max(), LIGHT_SPEED / waves.min()),
+    )
+    facts = {
+        "format": "OIFITS",
+        "tables": len(tables),
+        "channels": len(np.unique(waves)),
+        "flagged": int((~good).sum()),
+    }
+    return Visibilities(uv, values, sigma, sky, absolute, facts=facts, notes=notes)
+
+
+def _kind(unit: fits.BinTableHDU, card: str) -> str:
+    return str(unit.header.get(card, "")).strip().lower()
+
+
+def _samples(units: fits.HDUList, unit: fits.BinTableHDU, target: int) -> tuple[np.ndarray, ...]:
+    """uv, values, sigmas, wavelengths, and which are not flagged."""
+    name = unit.header.get("INSNAME")
+    matches = [each for each in units if each.name == "OI_WAVELENGTH" and each.header.get("INSNAME") == name]
+    if not matches:
+        raise InputError(f"it has no OI_WAVELENGTH table for instrument {name!r}: export it again")
+    waves, places = matches[0].data["EFF_WAVE"].astype(float), np.flatnonzero(unit.data["TARGET_ID"] == target)
+    rows = unit.data[places]
+    amplitude, amplitude_error, phase, phase_error, flags = (
+        np.reshape(rows[column], (len(rows), len(waves))).astype(float) for column in _COLUMNS
+    )
+    # The format's exponent has the minus sign.
+    uv = -np.stack([rows["UCOORD"], rows["VCOORD"]], axis=1)[:, None].astype(float) / waves[:, None]
+    with np.errstate(invalid="ignore"):
+        values = amplitude * np.exp(1j * np.radians(phase))
+        sigma = np.hypot(amplitude_error, amplitude * np.radians(phase_error))
+    # NaN is the format's own mark for a value that was not measured.
+    good = (flags == 0) & np.isfinite(values) & np.isfinite(sigma) & np.isfinite(uv).all(axis=-1)
+    return uv.reshape(-1, 2), values.ravel(), sigma.ravel(), np.tile(waves, len(rows)), good.ravel()

@@ -1,0 +1,133 @@
+"""From a telescope's file to a `Recording`: the format, the pixel size, the field and the noise."""
+
+import math
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from sparsight.errors import InputError
+from sparsight.files.reading import first_bytes
+from sparsight.files.recording import Recording
+from sparsight.files.telescope import field
+from sparsight.files.telescope.scatter import noise_factor
+from sparsight.files.telescope.settings import VisibilitySettings
+from sparsight.files.telescope.visibilities import Visibilities
+from sparsight.instruments import Instrument, Interferometer, Interferometric, Spider, differences
+from sparsight.instruments.sky import angle_text, read_angle
+
+_TABLES_ONLY = ("uv_unit", "frequency", "sign")
+# The scatter is an upper bound on the noise, so stated sigmas that exceed it by this factor cannot be absolute.
+_OVERSTATED = 2.0
+
+
+def open_visibilities(path: Path, instrument: Instrument | None, settings: VisibilitySettings) -> Recording:
+    """An `instrument` that took these samples sets the image's shape, and a `Spider` the pixel size too."""
+    if instrument is not None and not isinstance(instrument, Interferometric):
+        raise InputError("it holds visibilities, which this instrument does not take: leave the instrument out")
+    data = _read(path, settings)
+    cell, shape = _grid(data, instrument, settings)
+    field.check_field(data, cell, shape)
+    own = Interferometer(data.uv * (2 * np.pi * cell * np.array([1, -1])), shape)
+    factor, noise_note = _noise(data, settings)
+    unit = 1 / math.sqrt(shape[0] * shape[1])
+    size = f"{cell:g} of the table's own" if data.in_pixels else angle_text(cell)
+    suggested = field.suggested_cell(data)
+    facts = data.facts | {
+        "visibilities": len(data.uv),
+        "baselines_in_wavelengths": None if data.in_pixels else _range(np.hypot(*data.uv.T)),
+        "suggested_cell": suggested if data.in_pixels else angle_text(suggested),
+        "noise_over_stated": factor,
+    }
+    return Recording(
+        path,
+        own if instrument is None or differences(own, instrument) else instrument,
+        data.values * unit,
+        data.sigma * (factor * unit),
+        sky=data.sky.model_copy(update={"cell": None if data.in_pixels else cell}),
+        facts=facts,
+        notes=(
+            *data.notes,
+            f"{len(data.uv):,} visibilities, onto {shape[0]}×{shape[1]} pixels of {size}.",
+            *noise_note,
+        ),
+    )
+
+
+def _range(lengths: np.ndarray) -> tuple[float, float]:
+    return float(lengths.min()), float(lengths.max())
+
+
+def _read(path: Path, settings: VisibilitySettings) -> Visibilities:
+    if not path.is_dir() and not first_bytes(path).startswith((b"SIMPLE", b"\x1f\x8b")):
+        if "fit" in path.suffix.lower() or "uv" in path.suffix.lower():
+            raise ValueError("it does not start as FITS files do")
+        from sparsight.files.telescope.table import read_visibility_table
+
+        if settings.source is not None:
+            raise InputError("a table names no sources: leave out --source")
+        return read_visibility_table(path, settings)
+    if extra := [name for name in settings.given if name in _TABLES_ONLY]:
+        raise InputError(f"its format fixes units and signs: leave out --{extra[0].replace('_', '-')}")
+    if path.is_dir():
+        from sparsight.files.telescope.measurement_set import read_measurement_set
+
+        return read_measurement_set(path, settings.source)
+
+    from astropy.io import fits
+    from astropy.utils.exceptions import AstropyUserWarning
+
+    from sparsight.files.telescope.oifits import read_oifits
+    from sparsight.files.telescope.uvfits import read_uvfits
+
+    with warnings.catch_warnings():
+        # Old files bend the standard in their headers. Missing data are another matter.
+        warnings.simplefilter("ignore", AstropyUserWarning)
+        warnings.filterwarnings("error", "File may have been truncated")
+        with path.open("rb") as file, fits.open(file, lazy_load_hdus=False) as units:
+            if isinstance(units[0], fits.GroupsHDU):
+                return read_uvfits(units, settings.source)
+            if any(unit.name.startswith("OI_") for unit in units):
+                return read_oifits(units, settings.source)
+    raise InputError("it is a FITS file with no visibilities, such as an image or FITS-IDI: give UVFITS or OIFITS")
+
+
+def _grid(
+    data: Visibilities, instrument: Interferometric | None, settings: VisibilitySettings
+) -> tuple[float, tuple[int, int]]:
+    cell, shape = data.grid or (None, None)
+    if instrument is not None:
+        shape = instrument.shape
+        cell = instrument.pixel_size if isinstance(instrument, Spider) and not data.in_pixels else cell
+        cell = 1.0 if data.in_pixels else cell
+    if settings.cell is not None:
+        own, cell = cell, _cell(settings.cell, data.in_pixels)
+        shape = shape if instrument is not None or own is None or math.isclose(own, cell) else None
+    cell = cell or field.suggested_cell(data)
+    return cell, settings.size or shape or (side := field.suggested_side(data, cell), side)
+
+
+def _cell(given: object, in_pixels: bool) -> float:
+    if not in_pixels:
+        return read_angle(given)
+    try:
+        if 0 < (cell := float(str(given))) < math.inf:
+            return cell
+    except ValueError:
+        pass
+    raise InputError(f"u and v are in radians per pixel, so --cell {given} should be a plain number of those pixels")
+
+
+def _noise(data: Visibilities, settings: VisibilitySettings) -> tuple[float, tuple[str, ...]]:
+    """The factor on the file's sigmas, and a note if it is not 1."""
+    if settings.errors == "absolute" or (settings.errors is None and data.absolute and data.grid is not None):
+        return 1.0, ()
+    factor = min(noise_factor(data.uv, data.values, data.sigma), data.ceiling)
+    if settings.errors is None and data.absolute and _OVERSTATED * factor > 1:
+        return 1.0, ()
+    if factor == math.inf:
+        raise InputError(
+            "its samples are too few, or too alike, for their scatter to show the noise: "
+            "give --errors absolute if its sigmas or weights are true"
+        )
+    return factor, (f"From the data's scatter, the noise is {factor:.3g} times what the file states.",)

@@ -1,0 +1,54 @@
+"""The noise of visibilities, from how neighbours in the uv plane scatter. It needs no image."""
+
+import numpy as np
+import scipy.special
+from scipy.spatial import KDTree
+
+# Runs of samples as the file holds them, so that each has its neighbours in time and frequency beside it.
+_RUNS, _RUN = 4, 50_000
+_CENTRES = 4000
+_LEAST_GROUP = 60
+# How many neighbours are fitted by a polynomial of which degree.
+_FITS = ((2, 0), (6, 1), (14, 2), (24, 3))
+
+
+def noise_factor(uv: np.ndarray, values: np.ndarray, sigma: np.ndarray) -> float:
+    """The factor on `sigma` that explains the scatter about local fits; infinite if there are too few samples.
+
+    Whatever signal a fit misses only adds to the scatter. So the answer is the least of several: for fits of several
+    degrees, over all samples, the most crowded ones, and the longest baselines, where most sources are faint.
+    """
+    if len(uv) > _RUNS * _RUN:
+        some = (np.linspace(0, len(uv) - _RUN, _RUNS).astype(int)[:, None] + np.arange(_RUN)).ravel()
+        uv, values, sigma = uv[some], values[some], sigma[some]
+    mirrored = (uv[:, 0] < 0) | ((uv[:, 0] == 0) & (uv[:, 1] < 0))
+    uv, values = np.where(mirrored[:, None], -uv, uv), np.where(mirrored, values.conj(), values)
+    # A row that is listed twice has no scatter, and sorting makes the answer independent of the rows' order.
+    _, distinct = np.unique(np.column_stack([uv, values.real, values.imag]), axis=0, return_index=True)
+    uv, values, sigma = uv[distinct], values[distinct], sigma[distinct]
+    centres, tree = uv[:: len(uv) // _CENTRES + 1], KDTree(uv)
+    overall, crowded, longest = [np.inf, np.inf], [], []
+    for count, degree in _FITS:
+        if len(uv) < 4 * count:
+            break
+        distances, near = tree.query(centres, count)
+        offsets = (uv[near] - centres[:, None]) / (distances[:, -1:, None] + 1e-300)
+        variances = _variances(offsets, values[near], sigma[near], degree)
+        overall.append(np.median(variances))
+        size = max(_LEAST_GROUP * count // 2, len(centres) // 10)
+        crowded.append(np.median(variances[distances[:, -1].argsort()[:size]]))
+        longest.append(np.median(variances[np.hypot(*centres.T).argsort()[-size:]]))
+    # Calibration may fit the noise of the crowded, short baselines away, so they count only where signal hides the rest.
+    best, second = sorted(overall)[:2]
+    settled = second < 2 * best < 0.5 * np.median(np.square(np.abs(values) / sigma))
+    found = [*overall, *longest, *([] if settled else crowded)]
+    return float(np.sqrt(min(each for each in found if each > 0)))
+
+
+def _variances(offsets: np.ndarray, values: np.ndarray, sigma: np.ndarray, degree: int) -> np.ndarray:
+    """Each neighbourhood's χ² about its fit, over the median of that for pure noise."""
+    powers = [(a, b) for a in range(degree + 1) for b in range(degree + 1 - a)]
+    terms = np.stack([offsets[..., 0] ** a * offsets[..., 1] ** b for a, b in powers], axis=-1) / sigma[..., None]
+    basis, whitened = np.linalg.qr(terms).Q, (values / sigma)[..., None]
+    left = np.square(np.abs(whitened - basis @ (basis.mT @ whitened))).sum(axis=(1, 2))
+    return left / scipy.special.gammaincinv(values.shape[1] - len(powers), 0.5)

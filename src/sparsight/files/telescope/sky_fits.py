@@ -1,0 +1,56 @@
+"""Writing images of the sky as FITS, with their coordinates."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+from astropy.io import fits
+
+from sparsight import __version__
+from sparsight.files.atomic import atomic_output
+from sparsight.files.pixels import to_float32
+from sparsight.instruments.sky_image import SkyImage
+
+
+def write_sky_fits(path: Path, image: SkyImage, std: np.ndarray | None = None) -> None:
+    """The model, then extensions RESTORED, RESIDUAL and PSF, and STD if there is an error map."""
+    planes = {
+        "MODEL": (image.model, "pixel"),
+        "RESTORED": (image.restored, "beam"),
+        "RESIDUAL": (image.residual, "beam"),
+    }
+    planes |= {"PSF": (image.psf, "")} | ({} if std is None else {"STD": (std.reshape(image.model.shape), "pixel")})
+    units = fits.HDUList()
+    for name, (plane, per) in planes.items():
+        header = _header(image, with_beam=per != "pixel")
+        if per and image.sky.unit:
+            header["BUNIT"] = f"{image.sky.unit}/{per}"
+        pixels = to_float32(plane)
+        units.append(fits.ImageHDU(pixels, header, name) if units else fits.PrimaryHDU(pixels, header))
+    with atomic_output(path) as temporary:
+        units.writeto(temporary, overwrite=True)
+
+
+def _header(image: SkyImage, with_beam: bool) -> fits.Header:
+    """Without a phase centre the axes are offsets, and without a pixel size, pixels."""
+    sky, header = image.sky, fits.Header()
+    cell = 1.0 if sky.cell is None else math.degrees(sky.cell)
+    placed = sky.centre is not None and sky.cell is not None
+    names = ("RA---SIN", "DEC--SIN") if placed else ("EAST", "NORTH")
+    for n, side in enumerate(image.model.shape[::-1], 1):
+        header[f"CTYPE{n}"], header[f"CRPIX{n}"] = names[n - 1], side // 2 + 1.0
+        header[f"CRVAL{n}"] = sky.centre[n - 1] if placed and sky.centre else 0.0
+        header[f"CDELT{n}"] = -cell if n == 1 else cell
+        if sky.cell is not None:
+            header[f"CUNIT{n}"] = "deg"
+    if placed:
+        # At the pole itself, the standard's default would turn the image by 180°.
+        header.update(LONPOLE=180.0, RADESYS=sky.frame, **({"EQUINOX": sky.equinox} if sky.equinox else {}))
+    if with_beam and sky.cell is not None:
+        header.update(BMAJ=image.beam.major * cell, BMIN=image.beam.minor * cell, BPA=image.beam.angle)
+    if sky.frequencies:
+        header["FREQ"] = (sum(sky.frequencies) / 2, "[Hz] the middle of the band")
+    for card, text in (("OBJECT", sky.source), ("TELESCOP", sky.telescope), ("ORIGIN", f"sparsight {__version__}")):
+        if text:
+            header[card] = text.encode("unicode_escape").decode()
+    return header

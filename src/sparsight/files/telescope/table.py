@@ -1,0 +1,109 @@
+"""Reading visibilities from a plain table of u, v, real, imaginary and sigma."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from sparsight.errors import InputError
+from sparsight.files.tables import Table, read_table
+from sparsight.files.telescope.settings import VisibilitySettings
+from sparsight.files.telescope.visibilities import LIGHT_SPEED, Visibilities, check_size
+from sparsight.instruments import Sky
+from sparsight.instruments.sky import read_frequency
+
+_NAMES = {
+    "u": ("u", "uu", "ucoord"),
+    "v": ("v", "vv", "vcoord"),
+    "w": ("w", "ww", "wcoord"),
+    "real": ("real", "re", "rev", "vreal", "visreal", "realpart"),
+    "imaginary": ("imaginary", "imag", "im", "imv", "vimag", "visimag", "imaginarypart"),
+    "sigma": ("sigma", "error", "err", "std", "noise", "rms", "uncertainty"),
+    "weight": ("weight", "weights", "wt", "wgt"),
+    "frequency": ("frequency", "freq"),
+    "flag": ("flag", "flags", "flagged"),
+}
+_UNNAMED = {4: "u v real imaginary", 5: "u v real imaginary sigma"}
+_WAVELENGTHS = {"lambda": 1, "klambda": 1e3, "Mlambda": 1e6, "Glambda": 1e9, "pixel": 1 / (2 * np.pi)}
+_SECONDS = {"m": 1 / LIGHT_SPEED, "km": 1e3 / LIGHT_SPEED, "s": 1}
+_JANSKYS = {"jy": 1, "mjy": 1e-3, "ujy": 1e-6, "µjy": 1e-6}
+# A name, and perhaps its unit: "u (klambda)", "u[m]", "u_m", "Re/Jy".
+_HEADING = re.compile(r"(?P<name>.*?)(?:\s*[(\[/_ ]\s*(?P<unit>[^()\[\]/_ ]+)\s*[)\]]?)?")
+
+
+def read_visibility_table(path: Path, settings: VisibilitySettings) -> Visibilities:
+    table = read_table(path, labels=True)
+    check_size(len(table.values))
+    columns, units = _columns(table)
+    noise = columns.get("sigma", columns.get("weight"))
+    good = (columns.get("flag", 0) == 0) & (columns.get("weight", np.ones(len(table.values))) > 0)
+    if not good.any():
+        raise InputError("every visibility is flagged: check the weights and flags")
+    if noise is not None and (bad := good & (noise <= 0)).any():
+        raise InputError(f"row {table.lines[bad.argmax()]} has a sigma of 0 or less: correct it, or remove the row")
+    columns = {name: column[good] for name, column in columns.items()}
+
+    stated = units.get("u", "").replace("λ", "lambda").replace("wavelengths", "lambda")
+    known = {name.lower(): name for name in (*_WAVELENGTHS, *_SECONDS)}
+    if settings.uv_unit is None and stated and stated not in known:
+        raise InputError(f"its u column is in {stated!r}, which is not a known unit: give --uv-unit")
+    unit = settings.uv_unit or known.get(stated, "lambda")
+    hertz = None if settings.frequency is None else read_frequency(settings.frequency)
+    if hertz is None and "frequency" in columns:
+        hertz = columns["frequency"] * read_frequency(f"1{units['frequency'] or 'Hz'}")
+    if unit in _SECONDS and hertz is None:
+        raise InputError(f"u and v in {unit} need the observing frequency: give --frequency, such as 1.4GHz")
+    scale = _WAVELENGTHS[unit] if unit in _WAVELENGTHS else _SECONDS[unit] * np.asarray(hertz)
+
+    flux = _JANSKYS.get(units.get("real", ""), 1)
+    if "sigma" in columns:
+        sigma = columns["sigma"] * _JANSKYS.get(units.get("sigma", ""), flux)
+    else:
+        sigma = flux / np.sqrt(columns.get("weight", np.ones(good.sum())))
+    assumed = [] if settings.uv_unit or stated else ["u and v in wavelengths (see --uv-unit)"]
+    assumed += [] if settings.sign else ["the plus sign of UVFITS; --sign minus turns the image by 180°"]
+    return Visibilities(
+        np.stack([columns["u"] * scale, columns["v"] * scale], axis=1) * (-1 if settings.sign == "minus" else 1),
+        flux * (columns["real"] + 1j * columns["imaginary"]),
+        np.sqrt(2) * sigma,
+        Sky(
+            unit="Jy" if units.get("real") in _JANSKYS else "",
+            frequencies=None if hertz is None else (np.min(hertz), np.max(hertz)),
+        ),
+        # A column of ones stands for no knowledge of the noise.
+        absolute="sigma" in columns and bool((columns["sigma"] != 1).any()),
+        depth=float(np.abs(columns.get("w", 0) * scale).max()),
+        in_pixels=unit == "pixel",
+        facts={"format": "table", "rows": len(good), "flagged": int((~good).sum())},
+        notes=(f"Assumed {', and '.join(assumed)}.",) if assumed else (),
+    )
+
+
+def _columns(table: Table) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+    """Columns by their meaning, and the units that the header gives them, in lower case."""
+    width = table.values.shape[1]
+    if table.names is None:
+        if width not in _UNNAMED:
+            raise InputError(
+                f"it has {width} columns and no header: for visibilities give u, v, real, imaginary and sigma, or a "
+                "header that names them; for a camera's readings, name the camera with --instrument"
+            )
+        return dict(zip(_UNNAMED[width].split(), table.values.T, strict=True)), {}
+    columns, units = {}, {}
+    for heading, column in zip(table.names, table.values.T, strict=True):
+        text = heading.strip().lower()
+        split = _HEADING.fullmatch(text)
+        assert split is not None
+        for name, unit in ((text, ""), (split["name"], split["unit"] or "")):
+            meaning = next((key for key, names in _NAMES.items() if re.sub(r"[\W_]", "", name) in names), None)
+            if meaning in columns:
+                raise InputError(f"it has two columns for {meaning}: remove one")
+            if meaning is not None:
+                columns[meaning], units[meaning] = column, unit
+                break
+    if missing := [name for name in _UNNAMED[4].split() if name not in columns]:
+        raise InputError(
+            f"it has no column for {missing[0]} among {', '.join(table.names[:8])}: for visibilities name them u, v, "
+            "real, imaginary and sigma; for a camera's readings, name the camera with --instrument"
+        )
+    return columns, units

@@ -1,0 +1,82 @@
+"""Writing an observation as UVFITS."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from astropy.io import fits
+
+from sparsight.errors import InputError
+from sparsight.files.atomic import atomic_output
+from sparsight.files.telescope.uvfits import GRID_CARDS
+from sparsight.instruments import Interferometric, Observation, Sky, Spider
+from sparsight.instruments.sky import ARCSECOND
+
+# The format needs antennas and times, which an instrument does not have. These stand in for them.
+_ANTENNAS, _DATE, _JULIAN_DAY = 64, "2000-01-01", 2451544.5
+_EQUATOR = 6_378_137.0
+
+
+def write_uvfits(path: Path, shape: tuple[int, ...], parts: Iterable[Observation]) -> None:
+    """One frame, as Stokes I in one channel. Without a `sky`, pixels are a `Spider`'s own, or else an arcsecond."""
+    if math.prod(shape[:-1]) != 1:
+        raise InputError(f"{path}: UVFITS holds one frame, not {math.prod(shape[:-1]):,}: write .npz, or one file each")
+    (observation,) = parts
+    instrument, sky = observation.instrument, observation.sky or Sky()
+    if not isinstance(instrument, Interferometric):
+        raise InputError(f"{path}: UVFITS holds visibilities, which this instrument does not take: write .npz")
+    cell = sky.cell or (instrument.pixel_size if isinstance(instrument, Spider) else ARCSECOND)
+    frequency, centre = float(np.mean(sky.frequencies or 1e9)), sky.centre or (0.0, 0.0)
+    u, v = (instrument.uv / (2 * np.pi * cell * np.array([1, -1]))).T / frequency
+
+    first, second = np.triu_indices(_ANTENNAS, 1)
+    second_of_day, pair = np.divmod(np.arange(instrument.count), len(first))
+    zeros = np.zeros(instrument.count)
+    parameters = {"UU": u, "VV": v, "WW": zeros, "DATE": _JULIAN_DAY + second_of_day / 86400}
+    parameters |= {"BASELINE": 256 * (first[pair] + 1) + second[pair] + 1, "INTTIM": zeros + 1}
+    data = _samples(observation).reshape(-1, 1, 1, 1, 1, 1, 3)
+    groups = fits.GroupsHDU(fits.GroupData(data, -64, list(parameters.values()), list(parameters)))
+    axes = [("COMPLEX", 1), ("STOKES", 1), ("FREQ", frequency), ("IF", 1), ("RA", centre[0]), ("DEC", centre[1])]
+    for n, (name, value) in enumerate(axes, 2):
+        groups.header.update({f"CTYPE{n}": name, f"CRVAL{n}": float(value), f"CDELT{n}": 1.0, f"CRPIX{n}": 1.0})
+    telescope = sky.telescope or instrument.kind.upper()
+    groups.header.update(OBJECT=sky.source or "SIMULATED", TELESCOP=telescope, INSTRUME=telescope, BUNIT="JY")
+    groups.header.update({"DATE-OBS": _DATE, "RADESYS": sky.frame, "EPOCH": sky.equinox or 2000.0})
+    if observation.sigma is not None:
+        groups.header.update(zip(GRID_CARDS, (cell, *instrument.shape), strict=True))
+    with atomic_output(path) as temporary:
+        fits.HDUList([groups, _antenna_table(telescope, frequency)]).writeto(temporary, overwrite=True)
+
+
+def _samples(observation: Observation) -> np.ndarray:
+    """Real part, imaginary part and weight, (M, 3). Noise-free data get the weight of their rounding errors."""
+    flux = math.sqrt(math.prod(observation.instrument.shape))
+    good = np.broadcast_to(True if observation.flags is None else ~observation.flags, observation.values.shape).ravel()
+    values = np.where(good, observation.values.ravel(), 0).astype(np.complex128) * flux
+    sigma = np.broadcast_to(1.0 if observation.sigma is None else observation.sigma * flux, observation.values.shape)
+    least = 1e-7 * np.abs(values).mean() or 1
+    weights = np.where(good, 2 / np.maximum(sigma.ravel(), least) ** 2, 0)
+    return np.stack([values.real, values.imag, weights], axis=1)
+
+
+def _antenna_table(telescope: str, frequency: float) -> fits.BinTableHDU:
+    numbers, zeros = np.arange(1, _ANTENNAS + 1), np.zeros(_ANTENNAS)
+    columns = [
+        ("ANNAME", "8A", [f"A{number}" for number in numbers]),
+        ("STABXYZ", "3D", np.outer(numbers, [0, 1, 0])),
+        ("NOSTA", "1J", numbers),
+        ("MNTSTA", "1J", zeros),
+        ("STAXOF", "1E", zeros),
+        *(
+            each
+            for hand, feed in ("AR", "BL")
+            for each in ((f"POLTY{hand}", "1A", [feed] * _ANTENNAS), (f"POLA{hand}", "1E", zeros))
+        ),
+    ]
+    table = fits.BinTableHDU.from_columns([fits.Column(name, form, array=array) for name, form, array in columns])
+    table.header.update(EXTNAME="AIPS AN", EXTVER=1, ARRAYX=_EQUATOR, ARRAYY=0.0, ARRAYZ=0.0, FRAME="ITRF")
+    table.header.update(ARRNAM=telescope, FREQ=frequency, RDATE=_DATE, TIMESYS="UTC", XYZHAND="RIGHT", FREQID=1)
+    table.header.update(GSTIA0=99.96779, DEGPDY=360.9856, POLARX=0.0, POLARY=0.0, UT1UTC=0.0, DATUTC=0.0)
+    table.header.update(NUMORB=0, NO_IF=1, NOPCAL=0, POLTYPE="APPROX")
+    return table

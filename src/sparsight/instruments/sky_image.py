@@ -1,0 +1,35 @@
+"""A model of the sky, with the images that go with it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsight.instruments.sky import Sky
+
+
+class Beam(NamedTuple):
+    """A Gaussian's full widths at half maximum, in pixels, and its major axis in degrees from north through east."""
+
+    major: float
+    minor: float
+    angle: float
+
+    def kernel(self, most: int) -> np.ndarray:
+        """With a peak of 1, out to where it vanishes or to `most` pixels from its centre."""
+        reach, turn = min(most, int(2.5 * self.major) + 1), np.radians(self.angle)
+        north, west = np.mgrid[-reach : reach + 1, -reach : reach + 1]
+        along, across = north * np.cos(turn) - west * np.sin(turn), north * np.sin(turn) + west * np.cos(turn)
+        return 2 ** (-4 * ((along / self.major) ** 2 + (across / self.minor) ** 2))
+
+
+@dataclass(frozen=True, eq=False)
+class SkyImage:
+    """`model` is flux per pixel. `restored`, the model convolved with the `beam` plus the `residual`, is per beam."""
+
+    model: np.ndarray
+    restored: np.ndarray
+    residual: np.ndarray
+    psf: np.ndarray
+    beam: Beam
+    sky: Sky
