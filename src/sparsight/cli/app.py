@@ -16,6 +16,7 @@ from sparsight.errors import InputError, TrainingError
 # Each is a function in the module of the same name. It returns an exit status, or None for 0.
 COMMANDS = (
     "demo",
+    "patterns",
     "simulate",
     "reconstruct",
     "train",

@@ -10,6 +10,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from sparsight.cli.console import progress, say, say_json, warn
+from sparsight.cli.log_flags import DEFAULT_SCAN, ScanFlags
 from sparsight.cli.options import DEFAULT_IMAGER, ImagerOptions, Json, Output
 from sparsight.errors import InputError
 
@@ -27,11 +28,13 @@ def reconstruct(
     estimate_sigma: Annotated[bool, Parameter(show_default=False)] = False,
     std: Path | None = None,
     as_json: Json = False,
+    log: ScanFlags = DEFAULT_SCAN,
 ) -> int:
     """Turn measurements into images.
 
     Args:
-        data: An observation (.npz), or bare values (.npy) with --instrument or a --model file.
+        data: An observation (.npz), or bare values or a detector's log (.npy, .mat, .csv, .txt) with
+            --instrument or a --model file.
         output: The images: .npy, .fits or .tif (float32), or .png (one numbered file a frame, if there are several).
         sigma: The noise of a sample (the total, for a complex one). The default is the file's own, or else an estimate.
         estimate_sigma: Ignore the file's sigmas, and estimate the noise from the data.
@@ -47,7 +50,7 @@ def reconstruct(
         raise InputError(f"--sigma is {sigma}: give 0 or more, or leave it out")
     if sigma is not None and estimate_sigma:
         raise InputError("--sigma and --estimate-sigma contradict each other: give one of them")
-    recording = open_recording(data, imager.named_instrument(), imager.model_instrument())
+    recording = open_recording(data, imager.named_instrument(), imager.model_instrument(), log.options())
     if sigma is not None or estimate_sigma:
         recording = replace(recording, sigma=None if sigma is None else np.array(sigma))
     _check_outputs([output] if std is None else [output, std], recording.frames, [data, *imager.inputs()])
@@ -72,14 +75,17 @@ def reconstruct(
             tally.add(result)
         update(tally.frames, "saving")
 
+    tally.warnings[:0] = recording.warnings
     for text in tally.warnings[:_MAX_WARNINGS]:
         warn(f"{data}: {text}")
     if hidden := tally.warnings[_MAX_WARNINGS:]:
         warn(f"{data}: and {len(hidden):,} more like these; --json lists them all")
     written = [each.describe() for each in (images, errors) if each is not None]
     if as_json:
-        say_json(tally.fields() | {"written": written})
+        say_json(tally.fields() | {"notes": recording.notes, "written": written})
         return tally.status
+    for text in recording.notes:
+        say(f"{data}: {text}")
     say(tally.summary(estimated=recording.sigma is None))
     for text in written:
         say(f"Wrote {text}")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from sparsight.cli.console import counted, progress, say, warn
+from sparsight.cli.log_flags import DEFAULT_LOG, LogFlags
 from sparsight.cli.options import OptionalSpec, Output, parse_settings
 from sparsight.errors import InputError
 
@@ -25,12 +26,13 @@ def train(
     minutes: float | None = None,
     recipe: Path | None = None,
     settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
+    log: LogFlags = DEFAULT_LOG,
 ) -> None:
     """Train a method on images, or on pairs. If a run is interrupted, the same command resumes it.
 
     Args:
         images: A folder of images like the scenes to come. A tenth, at most 64, are held out for validation.
-        measurements: An .npy file with a frame for each of --images, in their natural order; the two are then pairs.
+        measurements: A table, .npy, .npz or .mat file with a frame for each of --images, in their natural order.
         pairs: An .npz file of measurements (n, ...) and images (n, H, W). The instrument is then optional.
         output: The model, a .safetensors file. A log (.log.csv) and a plot (.log.png) are written beside it.
         method: The default is wiener-net, or the method of --from or of the recipe. Pairs choose their own.
@@ -42,14 +44,17 @@ def train(
     from contextlib import ExitStack
 
     from sparsight.files.instrument_spec import read_instrument
+    from sparsight.files.pairs import Log
     from sparsight.training import api
     from sparsight.training.log import RunFiles
 
     if (images is None) == (pairs is None) or (measurements is not None and images is None):
         raise InputError("training takes --images, --images with --measurements, or --pairs: give one of the three")
-    recorded = (measurements, images) if measurements and images else pairs
+    if (stated := log.options().stated) and measurements is None:
+        raise InputError(f"--{stated[0]} describes the file of --measurements: give that file, or leave it out")
+    recorded = (Log(measurements, log.options()), images) if measurements and images else pairs
     options = parse_settings(settings, api.train) | ({} if minutes is None else {"minutes": minutes})
-    named, files = None if instrument is None else read_instrument(instrument), RunFiles(output)
+    named, files = log.options().applied(None if instrument is None else read_instrument(instrument)), RunFiles(output)
     with ExitStack() as bars:
         stage, update = "", None
 

@@ -1,22 +1,112 @@
-"""Measurements as a plain .npy array, which says nothing of its instrument."""
+"""Measurements in a file that says nothing of its instrument: an array, or a detector's log."""
 
+import zipfile
 from pathlib import Path
 
+import numpy as np
+
 from sparsight.errors import InputError
+from sparsight.files.log_layout import Scans, Sheet, find_scans
+from sparsight.files.log_options import NO_OPTIONS, LogOptions
+from sparsight.files.logs import read_log
 from sparsight.files.npy import StoredArray
-from sparsight.files.recording import Recording
-from sparsight.instruments import Instrument, Unknown
+from sparsight.files.npz import open_npz
+from sparsight.files.readings import prepare
+from sparsight.files.recording import Array, Recording
+from sparsight.files.variables import Misfit
+from sparsight.instruments import Instrument, Interferometric, SinglePixel, Unknown
+
+# A larger .npy file of finished values stays on disk, and is not searched for clipping.
+_BYTES_IN_MEMORY = 2**26
 
 
-def open_npy(path: Path, instrument: Instrument | None) -> Recording:
-    """(..., M). Visibilities may also be real, (..., M, 2), with the real part first."""
+def open_npy(path: Path, instrument: Instrument | None, options: LogOptions = NO_OPTIONS) -> Recording:
+    """(..., M), or a detector's log. Visibilities may also be real, (..., M, 2), with the real part first."""
     values = StoredArray.from_file(path)
-    if instrument is None:
+    instrument = _required(instrument, f"bare values of shape {values.shape}")
+    if not isinstance(instrument, Interferometric) and _is_log(instrument):
+        fits = values.shape[-1:] == (instrument.scan_length(instrument.count),)
+        if fits and values.nbytes > _BYTES_IN_MEMORY and not (options.stated or instrument.scan_fields):
+            return Recording(path, instrument, values)
+        # An array's own axes stay as they are, even where it is square or holds a single frame.
+        if fits and values.dtype.kind in "iuf" and not (options.frames or options.column or options.variable):
+            return _prepared(path, Scans(values.read()), instrument, options)
+        return open_arrays(path, instrument, options)
+    _refuse_options(options)
+    return _as_recorded(path, instrument, values)
+
+
+def open_archive(path: Path, instrument: Instrument | None, options: LogOptions = NO_OPTIONS) -> Recording:
+    """An .npz file is an observation, or else a set of arrays like a MATLAB file."""
+    with zipfile.ZipFile(path) as archive:
+        names = archive.namelist()
+    own = {"format.npy", "instrument.npy"} & set(names) and "values.npy" in names
+    if instrument is None or own or any(name.endswith(".pkl") for name in names):
+        _refuse_options(options)
+        return open_npz(path, instrument)
+    return open_arrays(path, instrument, options)
+
+
+def open_arrays(path: Path, instrument: Instrument | None, options: LogOptions = NO_OPTIONS) -> Recording:
+    """The one array of the file that fits the instrument, or the one that is named."""
+    camera = _required(instrument, "bare values")
+    if not isinstance(camera, Interferometric) and _is_log(camera):
+        return open_table(path, camera, options)
+    _refuse_options(options, "variable")
+
+    def find(sheet: Sheet) -> Scans:
+        values = sheet.values
+        if values.ndim == 2 and values.shape[1] != camera.count and values.dtype.kind == "c":
+            values = values.T if len(values) == camera.count else values
+        try:
+            _as_recorded(path, camera, values)
+        except InputError as error:
+            raise Misfit(str(error)) from None
+        return Scans(values)
+
+    return _as_recorded(path, camera, read_log(path, options, find).readings)
+
+
+def open_table(path: Path, instrument: Instrument | None, options: LogOptions = NO_OPTIONS) -> Recording:
+    """The log of a single-pixel camera, or of an instrument that was learned from pairs."""
+    if not isinstance(instrument, SinglePixel | Unknown):
         raise InputError(
-            f"it holds bare values of shape {values.shape} and no instrument: name the instrument that took them, "
-            "as with --instrument spider"
+            "a text table is read as a detector's log, which needs its camera: give a single-pixel --instrument, or a "
+            "--model that was trained on pairs"
         )
+    scans = read_log(path, options, lambda sheet: find_scans(sheet, instrument, instrument.count, options))
+    return _prepared(path, scans, instrument, options)
+
+
+def _prepared(path: Path, scans: Scans, camera: SinglePixel | Unknown, options: LogOptions) -> Recording:
+    if not scans.readings.size:
+        raise InputError(f"there are no values (shape {scans.readings.shape}): give at least one scan")
+    found = prepare(scans, camera, options)
+    return Recording(
+        path, camera, found.values, found.sigma, found.flags, notes=tuple(found.notes), warnings=tuple(found.warnings)
+    )
+
+
+def _as_recorded(path: Path, instrument: Instrument, values: Array) -> Recording:
     if isinstance(instrument, Unknown) and instrument.holds_frames(values.shape, values.dtype):
-        return Recording(path, instrument, instrument.rows(values.read()))
+        return Recording(path, instrument, instrument.rows(values if isinstance(values, np.ndarray) else values.read()))
     pairs = instrument.is_complex and values.dtype.kind in "fiu" and values.shape[-2:] == (instrument.count, 2)
     return Recording(path, instrument, values, pairs=pairs)
+
+
+def _is_log(camera: SinglePixel | Unknown) -> bool:
+    """Whether a frame is one series of real readings."""
+    return isinstance(camera, SinglePixel) or (len(camera.frame) == 1 and not camera.complex_frames)
+
+
+def _required(instrument: Instrument | None, content: str) -> Instrument:
+    if instrument is None:
+        raise InputError(
+            f"it holds {content} and no instrument: name the instrument that took them, as with --instrument spider"
+        )
+    return instrument
+
+
+def _refuse_options(options: LogOptions, *allowed: str) -> None:
+    if stated := [name for name in options.stated if name not in allowed]:
+        raise InputError(f"it is not a detector's log, so --{stated[0]} does not apply: leave that out")

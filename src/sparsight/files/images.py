@@ -26,6 +26,7 @@ class _Format(NamedTuple):
 _FORMATS = (
     _Format("PNG", (".png",), (b"\x89PNG",), "pictures:read_png"),
     _Format("JPEG", (".jpg", ".jpeg"), (b"\xff\xd8\xff",), "pictures:read_jpeg"),
+    _Format("BMP", (".bmp",), (b"BM",), "pictures:read_bmp"),
     _Format("TIFF", (".tif", ".tiff"), (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), "tiff:read_tiff"),
     _Format("FITS", (".fits", ".fit", ".fts"), (b"SIMPLE",), "fits:read_fits"),
     _Format(".npy", (".npy",), (b"\x93NUMPY",), "npy:read_npy_image"),

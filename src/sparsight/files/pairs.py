@@ -2,48 +2,73 @@
 
 import hashlib
 import os
+import warnings
 import zipfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sparsight.errors import InputError
 from sparsight.files.images import list_images, read_image
+from sparsight.files.log_layout import Scans, Sheet, find_frames, find_scans
+from sparsight.files.log_options import NO_OPTIONS, LogOptions
+from sparsight.files.logs import read_log
 from sparsight.files.npy import StoredArray
 from sparsight.files.pixels import to_unit
 from sparsight.files.reading import first_bytes, reading
-from sparsight.instruments import Unknown
+from sparsight.files.readings import prepare, sums_are_steady
+from sparsight.files.variables import Misfit
+from sparsight.instruments import Instrument, SinglePixel, Unknown
 from sparsight.memory import require_memory
 
 PathLike = str | os.PathLike[str]
-PairSource = PathLike | tuple[ArrayLike | PathLike, ArrayLike | PathLike]
+
+
+@dataclass(frozen=True)
+class Log:
+    """A file of measurements, and how to read it."""
+
+    path: PathLike
+    options: LogOptions = NO_OPTIONS
+
+
+PairSource = PathLike | tuple[ArrayLike | PathLike | Log, ArrayLike | PathLike]
 
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """`measurements` (n, ...) as recorded, float32 `images` (n, H, W), and the `files` that they came from."""
+    """`measurements` (n, ...) as recorded, float32 `images` (n, H, W), and the `files` that they came from.
+
+    `scan` has the keys of `Scan` by which a log's readings became the measurements.
+    """
 
     measurements: np.ndarray
     images: np.ndarray
     files: list[Path]
+    scan: dict[str, Any] = field(default_factory=dict)
 
     @property
     def instrument(self) -> Unknown:
         frames = self.measurements
-        return Unknown(shape=self.images.shape[1:], frame=frames.shape[1:], complex_frames=frames.dtype.kind == "c")
+        is_complex = frames.dtype.kind == "c"
+        return Unknown(shape=self.images.shape[1:], frame=frames.shape[1:], complex_frames=is_complex, **self.scan)
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(self.measurements.tobytes() + self.images[:, ::4, ::4].tobytes()).hexdigest()[:16]
 
 
-def read_pairs(source: PairSource, on_image: Callable[[float], None] = lambda _: None) -> Pairs:
+def read_pairs(
+    source: PairSource, on_image: Callable[[float], None] = lambda _: None, instrument: Instrument | None = None
+) -> Pairs:
     """An .npz file of `measurements` and `images`; or the two apart, each an array or an .npy file.
 
     The images may also be a folder, in natural order (2 before 10). `on_image` is told the share that has been read.
+    A file of measurements may be any detector's log, which is read as its `instrument` says.
     """
     if isinstance(source, str | os.PathLike):
         with reading(path := Path(source), "file of pairs"):
@@ -60,7 +85,53 @@ def read_pairs(source: PairSource, on_image: Callable[[float], None] = lambda _:
     if not isinstance(source, tuple | list) or len(source) != 2:
         raise InputError(f"pairs is a {type(source).__name__}: give an .npz file, or (measurements, images)")
     files: list[Path] = []
-    return Pairs(*_checked(*(_array(each, files, on_image) for each in source)), files)
+    given, images = source[0], _array(source[1], files, on_image)
+    if not isinstance(given, str | os.PathLike | Log):
+        return Pairs(*_checked(_array(given, files, on_image), images), files)
+    log = given if isinstance(given, Log) else Log(given)
+    with reading(path := Path(log.path), f"{path.suffix} file"):
+        first_bytes(path)
+        measurements, scan = _logged(path, log.options, log.options.applied(instrument), len(np.atleast_1d(images)))
+    return Pairs(*_checked(measurements, images), [path, *files], scan)
+
+
+def _logged(
+    path: Path, options: LogOptions, instrument: Instrument | None, frames: int
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """The frames in a file, and the keys of `Scan` that they were prepared by."""
+
+    def find(sheet: Sheet) -> Scans:
+        if not isinstance(instrument, SinglePixel) or sheet.values.ndim > 2:
+            return find_frames(sheet, frames, options)
+        square = path.suffix.lower() == ".npy" and sheet.values.shape == (frames, frames) and not options.frames
+        scans = Scans(sheet.values) if square else find_scans(sheet, instrument, instrument.count, options)
+        if (found := len(np.atleast_2d(scans.readings))) != frames:
+            raise Misfit(f"there are {found:,} scans and {frames:,} images: give one scan for each image")
+        return scans
+
+    scans = read_log(path, options, find)
+    if scans.readings.ndim != 2 or scans.readings.dtype.kind not in "iuf":
+        if options.scan_fields:
+            raise InputError(f"its frames are not series of real readings: leave out --{options.stated[0]}")
+        return scans.readings, {}
+    length, scan = scans.readings.shape[1], options.scan_fields
+    count = (length // (options.repeats or 1) - (options.blanks or 0)) // (1 + options.paired)
+    if isinstance(instrument, SinglePixel):
+        count, scan = instrument.count, instrument.scan_fields
+        scan |= {"drift": sums_are_steady(instrument)} if instrument.paired else {}
+        # Patterns without a sign are their own positive halves.
+        scan |= {"readings": "single"} if instrument.readings == "positive" and not instrument.signed else {}
+    # A model does not keep the patterns, and has to read later logs exactly as it does this one.
+    learned = Unknown(shape=(2, 2), frame=(max(count, 1),), **scan)
+    if learned.scan_length(learned.count) != length:
+        raise InputError(
+            f"a scan has {length:,} readings, where {learned.scan_length(learned.count):,} would fit: check the "
+            "instrument, --readings, --blanks and --repeats"
+        )
+    found = prepare(scans, learned, options)
+    for text in found.warnings:
+        warnings.warn(f"{path}: {text}", stacklevel=4)
+    return found.values, scan
 
 
 def _array(given: ArrayLike | PathLike, files: list[Path], on_image: Callable[[float], None]) -> np.ndarray:

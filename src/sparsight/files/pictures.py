@@ -1,9 +1,10 @@
-"""PNG and JPEG, through Pillow."""
+"""PNG, JPEG and BMP, through Pillow."""
 
 from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image
+from PIL.BmpImagePlugin import BmpImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 
@@ -33,6 +34,12 @@ def read_png(path: Path) -> np.ndarray:
 def read_jpeg(path: Path) -> np.ndarray:
     with JpegImageFile(path) as picture:
         check_size(picture.height, picture.width, len(picture.getbands()))
+        return _grey(picture)
+
+
+def read_bmp(path: Path) -> np.ndarray:
+    with BmpImageFile(path) as picture:
+        check_size(picture.height, picture.width, 4)
         return _grey(picture)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import repeat
 from pathlib import Path
+from warnings import warn
 
 import numpy as np
 
@@ -22,7 +23,8 @@ _SAMPLES_PER_PART = 2**20
 class Recording:
     """What a reader found in `path`. The arrays are those of `Observation`, each on disk or in memory.
 
-    With `pairs`, the values are real, (..., M, 2): the real part, then the imaginary one.
+    With `pairs`, the values are real, (..., M, 2): the real part, then the imaginary one. `notes` say what the
+    reader did to the data, and `warnings` what the user should look into.
     """
 
     path: Path
@@ -31,6 +33,8 @@ class Recording:
     sigma: Array | None = None
     flags: Array | None = None
     pairs: bool = False
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         check_layout(self.shape, np.dtype(complex) if self.pairs else self.values.dtype, self.instrument)
@@ -45,6 +49,11 @@ class Recording:
     @property
     def frames(self) -> int:
         return math.prod(self.shape[:-1])
+
+    def warn(self) -> None:
+        """Raise `warnings` as Python's own, from the caller's caller."""
+        for text in self.warnings:
+            warn(f"{self.path}: {text}", stacklevel=3)
 
     def read(self) -> Observation:
         with reading(self.path, "observation"):

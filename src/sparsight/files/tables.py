@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -149,7 +150,7 @@ def _read_plain(rows: list[str], dialect: Dialect, columns: list[int]) -> np.nda
         if separator == "," or any("." in row for row in rows):
             return None
         rows = [row.replace(",", ".") for row in rows]
-    unread = dict.fromkeys(set(range(dialect.width)) - set(columns), len)
+    unread: dict[int | str, Callable[[str], int]] = dict.fromkeys(set(range(dialect.width)) - set(columns), len)
     try:
         values = np.loadtxt(rows, delimiter=separator, comments=None, quotechar='"', ndmin=2, converters=unread)
     except ValueError:

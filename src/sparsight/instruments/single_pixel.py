@@ -5,8 +5,9 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from sparsight.instruments.arrays import HoldsArrays, finite_array
+from sparsight.instruments.arrays import finite_array
 from sparsight.instruments.limits import MAX_SAMPLES, Shape
+from sparsight.instruments.scan import Scan
 from sparsight.instruments.walsh import ORDERINGS, from_natural, ordering, walsh_functions
 from sparsight.memory import require_memory
 from sparsight.settings import suggest
@@ -14,12 +15,16 @@ from sparsight.settings import suggest
 RANDOM = ("random-binary", "random-grey")
 
 
-class SinglePixel(HoldsArrays):
+class SinglePixel(Scan):
     """Measures `y_k = Σ pattern_k · x`.
 
     `patterns` names an ordering of the ±1 Hadamard patterns, or random ones (±1, or grey in 0..1), or is an array
     (M, H, W). `order` lists Hadamard patterns of the user's choice instead: (M,) rows of Sylvester's matrix, or (M, 2)
-    numbers of sign changes down and across. `count` keeps the first patterns.
+    numbers of sign changes down and across. `count` keeps the first patterns. A matrix with a pattern in each row needs
+    `shape`, and `flatten`: `rows` as NumPy flattens an image, or `columns` as MATLAB does.
+
+    The keywords of `Scan` describe the detector's log. Where that holds pairs or their differences, a pattern P without
+    a sign is a positive half, and the camera measures with `P − (peak − P)`.
 
     To simulate a camera that differs from its design, `inverted` is the share of elements that are reversed, and
     `perturbation` the standard deviation of Gaussian errors in all of them. `seed` fixes whatever is random.
@@ -40,8 +45,14 @@ class SinglePixel(HoldsArrays):
     @classmethod
     def _read_arrays(cls, given: dict[str, Any]) -> dict[str, Any]:
         fields = {key: value for key, value in given.items() if value is not None or key not in cls.model_fields}
+        flatten = fields.pop("flatten", None)
+        if flatten is not None and np.ndim(fields.get("patterns", "")) != 2:
+            raise ValueError("flatten is for a matrix with a pattern in each row: leave it out")
         if not isinstance(fields.get("patterns", ""), str):
-            fields["patterns"] = patterns = finite_array("patterns", fields["patterns"], np.float32)
+            patterns = finite_array("patterns", fields["patterns"], np.float32)
+            if patterns.ndim == 2:
+                patterns = finite_array("patterns", _unflattened(patterns, fields.get("shape"), flatten), np.float32)
+            fields["patterns"] = patterns
             if patterns.ndim != 3 or not patterns.size:
                 raise ValueError(f"patterns has shape {patterns.shape}: give a stack of images, (M, H, W)")
             fields.setdefault("shape", patterns.shape[1:])
@@ -60,6 +71,11 @@ class SinglePixel(HoldsArrays):
             self.__dict__["count"] = min(most, MAX_SAMPLES) if most else self.shape[0] * self.shape[1]
         if most and self.count > most:
             raise ValueError(f"count is {self.count:,}, but there are only {most:,} patterns: lower it")
+        if self.readings == "positive" and self.signed and self.nominal.walsh is None:
+            raise ValueError(
+                'readings = "positive" turns only named Hadamard patterns into their halves: give the patterns as they '
+                'were shown, from 0 to 1, with readings = "single"'
+            )
         return self
 
     def _check_listed(self) -> int:
@@ -96,6 +112,18 @@ class SinglePixel(HoldsArrays):
         return len(self.order)
 
     @property
+    def signed(self) -> bool:
+        """Whether the patterns, as they are given, have negative elements."""
+        return self.patterns != RANDOM[1] if isinstance(self.patterns, str) else bool(self.patterns.min() < 0)
+
+    @property
+    def balanced(self) -> bool:
+        """Whether the responses to any even scene have both signs, or are zero, as those of ±1 patterns are."""
+        if isinstance(self.patterns, str):
+            return self.signed
+        return self.signed and bool((self.patterns[: self.count].sum(axis=(1, 2)) <= 0).mean() > 0.25)
+
+    @property
     def nominal(self) -> "SinglePixel":
         """The camera as designed, without `inverted` and `perturbation`."""
         return self.model_copy(update={"inverted": 0.0, "perturbation": 0.0})
@@ -127,11 +155,24 @@ class SinglePixel(HoldsArrays):
             patterns = drawn.random(size, np.float32)
             if self.patterns == "random-binary":
                 patterns = np.where(patterns < 0.5, np.float32(-1), np.float32(1))
+        peak = 0 if self.signed else 1 if isinstance(self.patterns, str) else patterns.max()
         if self.inverted:
             # Light and dark swap: −p for patterns with a sign, and peak − p for those without.
-            signed = self.patterns in (*ORDERINGS, RANDOM[0]) if isinstance(self.patterns, str) else patterns.min() < 0
-            peak = 0 if signed else 1 if isinstance(self.patterns, str) else patterns.max()
             patterns = np.where(flips.random(size, np.float32) < self.inverted, peak - patterns, patterns)
+        if peak and (self.paired or self.readings == "differences"):
+            patterns = 2 * patterns - peak
         return (
             patterns + self.perturbation * errors.standard_normal(size, np.float32) if self.perturbation else patterns
         )
+
+
+def _unflattened(matrix: np.ndarray, shape: Any, flatten: object) -> np.ndarray:
+    """Either flattening fits the data perfectly, and the wrong one transposes or scrambles the image."""
+    if np.shape(shape) != (2,) or flatten not in ("rows", "columns"):
+        raise ValueError(
+            f"patterns has shape {matrix.shape}: give a stack of images, (M, H, W); or, if each row is a pattern, add "
+            'shape = [H, W] and flatten = "rows" (as NumPy flattens an image) or flatten = "columns" (as MATLAB does)'
+        )
+    if not all(isinstance(side, int | np.integer) and side > 0 for side in shape) or np.prod(shape) != matrix.shape[1]:
+        raise ValueError(f"each row of patterns has {matrix.shape[1]:,} elements, and shape is {shape}: correct shape")
+    return matrix.reshape(-1, *shape) if flatten == "rows" else matrix.reshape(-1, *shape[::-1]).swapaxes(1, 2)

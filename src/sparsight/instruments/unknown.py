@@ -6,15 +6,17 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import PositiveInt, model_validator
 
-from sparsight.instruments.arrays import HoldsArrays, finite_array
+from sparsight.instruments.arrays import finite_array
 from sparsight.instruments.limits import Shape
+from sparsight.instruments.scan import Scan
 
 
-class Unknown(HoldsArrays):
+class Unknown(Scan):
     """One frame has the shape `frame`, and is handled as a row of `count` real numbers.
 
     A linear model that was fitted to pairs is `(values − offset) · gain = matrix · x`, with `matrix` (count, H, W). The
-    gains even out the channels' noise, bring the matrix near 1, and are zero for dead channels.
+    gains even out the channels' noise, bring the matrix near 1, and are zero for dead channels. The keywords of
+    `Scan` say how the training log became frames, so that later logs are read in the same way.
     """
 
     is_complex: ClassVar[bool] = False

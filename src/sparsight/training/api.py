@@ -53,7 +53,9 @@ def train(
         require_instrument(instrument)
     from_file = {} if recipe is None else read_toml(Path(recipe))
     named = method or from_file.get("method")
-    recorded = None if pairs is None else read_pairs(pairs, lambda done: progress(Progress("reading", done)))
+    recorded = (
+        None if pairs is None else read_pairs(pairs, lambda done: progress(Progress("reading", done)), instrument)
+    )
     kind = recorded.instrument if recorded and (instrument is None or named in (None, "wiener-net")) else instrument
     parent = None if model is None else read_model(find_model(model, named or "wiener-net", kind))
     camera = not (kind or (parent.instrument if parent else Spider())).is_complex
