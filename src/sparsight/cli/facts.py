@@ -1,5 +1,6 @@
 """What `inspect` finds out about each kind of file."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,30 +11,36 @@ from sparsight.errors import InputError
 from sparsight.files.images import IMAGE_SUFFIXES, read_image
 from sparsight.files.instrument_spec import NAMES, read_instrument
 from sparsight.files.npy import StoredArray
-from sparsight.files.observations import READERS, open_recording
+from sparsight.files.observations import READERS, TELESCOPE_SUFFIXES, holds_visibilities, open_recording
 from sparsight.files.reading import first_bytes, reading
 from sparsight.files.recording import Recording
-from sparsight.instruments import Instrument, Interferometric, SinglePixel, has_physics, instrument_fields
+from sparsight.files.telescope.settings import VisibilitySettings
+from sparsight.instruments import Instrument, Interferometric, SinglePixel, Sky, has_physics, instrument_fields
+from sparsight.instruments.sky import angle_text
 from sparsight.methods.models import find_model, read_model, shipped_models
 from sparsight.methods.table import METHODS, default_method
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """`sigma` and `flags` are those of the first frame, (M,), for its point spread function."""
+    """`sigma`, `flags` and `values` are those of the first frame, (M,), for its plots."""
 
     facts: dict[str, Any]
     instrument: Instrument | None = None
     sigma: np.ndarray | None = None
     flags: np.ndarray | None = None
+    values: np.ndarray | None = None
+    sky: Sky | None = None
 
 
-def examine(target: str, spec: str | None) -> Findings:
+def examine(target: str, spec: str | None, sky: VisibilitySettings) -> Findings:
     """`spec` names the instrument of bare values."""
     path = Path(target)
     suffix = path.suffix.lower()
-    if suffix in READERS and (spec is not None or not _is_image_array(path)):
-        return _observation(open_recording(path, None if spec is None else read_instrument(spec)))
+    if (suffix in READERS or holds_visibilities(path, None)) and (spec is not None or not _is_image(path)):
+        return _observation(open_recording(path, None if spec is None else read_instrument(spec), sky=sky))
+    if sky.given:
+        raise InputError(f"{target}: it holds no visibilities: leave out --{sky.given[0].replace('_', '-')}")
     if spec is not None:
         raise InputError(f"{target}: it holds no measurements, so it takes no instrument: leave out --instrument")
     if target == "methods":
@@ -51,12 +58,17 @@ def examine(target: str, spec: str | None) -> Findings:
         return Findings({"type": "image", "shape": image.shape} | {key: float(value) for key, value in values.items()})
     with reading(path, "file"):
         first_bytes(path)
-        known = ", ".join(dict.fromkeys([*READERS, ".toml", ".safetensors", *IMAGE_SUFFIXES]))
+        known = ", ".join(dict.fromkeys([*READERS, *TELESCOPE_SUFFIXES, ".toml", ".safetensors", *IMAGE_SUFFIXES]))
         raise InputError(f"its suffix names no known format: give one of {known}")
 
 
-def _is_image_array(path: Path) -> bool:
-    """A .npy file may hold an image or measurements. Those are complex, or pairs of real numbers."""
+def _is_image(path: Path) -> bool:
+    """A FITS or .npy file may hold an image or measurements. In .npy those are complex, or pairs of real numbers."""
+    if path.suffix.lower() in IMAGE_SUFFIXES and path.suffix.lower() in TELESCOPE_SUFFIXES:
+        from sparsight.files.telescope.opening import fits_kind, open_fits
+
+        with reading(path, "FITS file"), open_fits(path) as units:
+            return fits_kind(units) is None
     if path.suffix.lower() != ".npy":
         return False
     with reading(path, ".npy file"):
@@ -83,7 +95,7 @@ def _observation(recording: Recording) -> Findings:
         if part.sigma is not None:
             sigma = np.broadcast_to(part.sigma, good.shape)[good]
             low, high = min(low, sigma.min()), max(high, sigma.max())
-    facts = {
+    facts: dict[str, Any] = {
         "type": "observation",
         "frames": recording.frames,
         "shape": recording.shape,
@@ -92,11 +104,16 @@ def _observation(recording: Recording) -> Findings:
         "sigma_range": None if recording.sigma is None else (float(low), float(high)),
         "instrument": _instrument(recording.instrument),
     }
+    if (sky := recording.sky) is not None:
+        flux = math.sqrt(math.prod(recording.instrument.shape))
+        facts["mean_amplitude"] = flux * amplitude / used
+        facts["sigma_range"] = None if recording.sigma is None else (float(flux * low), float(flux * high))
+        facts |= recording.facts | {"sky": sky.model_dump() | {"cell": sky.cell and angle_text(sky.cell)}}
     first = next(recording.parts(1))
-    noise = (
+    sigma, flags = (
         None if rows is None else np.broadcast_to(rows, first.values.shape)[0] for rows in (first.sigma, first.flags)
     )
-    return Findings(facts, recording.instrument, *noise)
+    return Findings(facts, recording.instrument, sigma, flags, first.values[0], sky)
 
 
 def _model(path: Path) -> Findings:

@@ -8,6 +8,7 @@ from cyclopts import Parameter
 
 from sparsight.cli.console import say, say_json
 from sparsight.cli.options import Json, OptionalSpec
+from sparsight.cli.sky_flags import DEFAULT_SKY, SkyFlags
 from sparsight.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,12 +24,13 @@ def inspect(
     output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
     instrument: OptionalSpec = None,
     as_json: Json = False,
+    sky: SkyFlags = DEFAULT_SKY,
 ) -> None:
     """Describe an observation, an instrument, a model or an image.
 
     Args:
         target: A file; or spider, single-pixel, the name of shipped weights, or the word methods.
-        output: Plot the coverage and the point spread function, or the patterns, to this file (.png, .pdf or .svg).
+        output: Plot the coverage, the PSF and any amplitudes, or the patterns, to this file (.png, .pdf or .svg).
     """
     from sparsight.cli.facts import examine
     from sparsight.files.atomic import check_output
@@ -41,7 +43,7 @@ def inspect(
         check_output(
             output, [Path(target), *(path for spec in specs for path in instrument_files(spec))], FIGURE_SUFFIXES
         )
-    found = examine(target, instrument)
+    found = examine(target, instrument, sky.options())
     if output is not None:
         if found.instrument is None or not has_physics(found.instrument):
             raise InputError(f"{target}: it has no instrument whose coverage could be plotted: leave out -o")
@@ -66,7 +68,10 @@ def _figure(found: "Findings", title: str) -> "Figure":
     if not isinstance(instrument, Interferometric):
         return pattern_figure(instrument, title)
     uv = instrument.uv if found.flags is None else instrument.uv[~found.flags]
-    return coverage_figure(uv, psf(instrument, found.sigma, found.flags), title)
+    amplitudes = (
+        None if found.values is None else abs(found.values if found.flags is None else found.values[~found.flags])
+    )
+    return coverage_figure(uv, psf(instrument, found.sigma, found.flags), title, amplitudes, found.sky)
 
 
 def _lines(facts: Mapping[str, Any], indent: str = "") -> Iterator[str]:

@@ -12,6 +12,7 @@ from cyclopts import Parameter
 from sparsight.cli.console import progress, say, say_json, warn
 from sparsight.cli.log_flags import DEFAULT_SCAN, ScanFlags
 from sparsight.cli.options import DEFAULT_IMAGER, ImagerOptions, Json, Output
+from sparsight.cli.sky_flags import DEFAULT_SKY, SkyFlags
 from sparsight.errors import InputError
 
 _PIXELS_PER_PART = 2**22
@@ -28,13 +29,14 @@ def reconstruct(
     estimate_sigma: Annotated[bool, Parameter(show_default=False)] = False,
     std: Path | None = None,
     as_json: Json = False,
+    sky: SkyFlags = DEFAULT_SKY,
     log: ScanFlags = DEFAULT_SCAN,
 ) -> int:
     """Turn measurements into images.
 
     Args:
-        data: An observation (.npz), or bare values or a detector's log (.npy, .mat, .csv, .txt) with
-            --instrument or a --model file.
+        data: An observation (.npz); visibilities (UVFITS, OIFITS, a Measurement Set or a table); or, with --instrument
+            or a --model file, bare values or a detector's log (.npy, .mat, .csv, .txt).
         output: The images: .npy, .fits or .tif (float32), or .png (one numbered file a frame, if there are several).
         sigma: The noise of a sample (the total, for a complex one). The default is the file's own, or else an estimate.
         estimate_sigma: Ignore the file's sigmas, and estimate the noise from the data.
@@ -42,23 +44,28 @@ def reconstruct(
     """
     import numpy as np
 
+    from sparsight.cli.sky_output import SkyOutput
     from sparsight.cli.tally import Tally
     from sparsight.files.image_output import image_output
-    from sparsight.files.observations import open_recording
+    from sparsight.files.observations import holds_visibilities, open_recording
 
     if sigma is not None and not 0 <= sigma < math.inf:
         raise InputError(f"--sigma is {sigma}: give 0 or more, or leave it out")
     if sigma is not None and estimate_sigma:
         raise InputError("--sigma and --estimate-sigma contradict each other: give one of them")
-    recording = open_recording(data, imager.named_instrument(), imager.model_instrument(), log.options())
+    named, default = imager.named_instrument(), imager.model_instrument()
+    if (sigma is not None or estimate_sigma) and holds_visibilities(data, named or default):
+        sky = replace(sky, errors="absolute")
+    recording = open_recording(data, named, default, log.options(), sky.options())
     if sigma is not None or estimate_sigma:
-        recording = replace(recording, sigma=None if sigma is None else np.array(sigma))
+        recording = replace(recording, sigma=None if sigma is None else np.array(sigma * recording.sigma_unit))
     _check_outputs([output] if std is None else [output, std], recording.frames, [data, *imager.inputs()])
 
     field = recording.instrument.shape
     shape, tally = (*recording.shape[:-1], *field), Tally(recording.shape[:-1])
     with ExitStack() as stack:
-        images = stack.enter_context(image_output(output, shape))
+        on_sky = recording.sky is not None and recording.frames == 1 and output.suffix.lower() in (".fits", ".png")
+        images = SkyOutput(output) if on_sky else stack.enter_context(image_output(output, shape))
         errors = None if std is None else stack.enter_context(image_output(std, shape, stretch=True))
         recording.check()
         update = stack.enter_context(progress("Reconstructing", recording.frames))
@@ -71,11 +78,18 @@ def reconstruct(
                 if result.std is None:
                     raise InputError(f"{std}: {result.method} gives no error map: leave out --std, or use wiener-net")
                 errors.add(result.std)
-            images.add(result.image, result.std)
+            if isinstance(images, SkyOutput):
+                images.add(part, result)
+            else:
+                images.add(result.image, result.std)
             tally.add(result)
         update(tally.frames, "saving")
+        if isinstance(images, SkyOutput):
+            images.save()
 
     tally.warnings[:0] = recording.warnings
+    if tally.status and recording.sky is not None:
+        tally.warnings.append("the usual causes are uncalibrated phases, and emission beyond the field (raise --size)")
     for text in tally.warnings[:_MAX_WARNINGS]:
         warn(f"{data}: {text}")
     if hidden := tally.warnings[_MAX_WARNINGS:]:
@@ -86,7 +100,7 @@ def reconstruct(
         return tally.status
     for text in recording.notes:
         say(f"{data}: {text}")
-    say(tally.summary(estimated=recording.sigma is None))
+    say(tally.summary(estimated=recording.sigma is None, unit=recording.sigma_unit))
     for text in written:
         say(f"Wrote {text}")
     return tally.status

@@ -8,6 +8,7 @@ from cyclopts import Parameter, validators
 
 from sparsight.cli.console import counted, progress, say
 from sparsight.cli.options import Output, SettingPairs, Snr, Spec, parse_settings
+from sparsight.errors import InputError
 
 if TYPE_CHECKING:
     from sparsight.instruments import Observation
@@ -24,13 +25,15 @@ def simulate(
     instrument: Spec = "spider",
     snr: Snr = 30.0,
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
+    cell: str | None = None,
     settings: SettingPairs = None,
 ) -> None:
     """Make noisy measurements of images.
 
     Args:
         images: PNG, JPEG, TIFF, FITS or .npy files, or folders of them. Each image becomes one frame.
-        output: The observation file to write (.npz).
+        output: The observation file to write (.npz, or .uvfits for one frame of an interferometer).
+        cell: For an interferometer: the pixel size on the sky, such as 1arcsec, which the file then records.
         seed: The same seed gives the same noise.
     """
     import numpy as np
@@ -39,9 +42,14 @@ def simulate(
     from sparsight.files.images import fit_image, gather_images, read_image
     from sparsight.files.instrument_spec import instrument_files, read_instrument
     from sparsight.files.observations import WRITERS, write_parts
+    from sparsight.instruments import Interferometer, Sky
+    from sparsight.instruments.sky import read_angle
     from sparsight.memory import require_memory
 
     chosen = read_instrument(instrument)
+    if cell is not None and not isinstance(chosen, Interferometer):
+        raise InputError("--cell is for an interferometer that is given by its uv coverage: leave it out")
+    sky = None if cell is None else Sky(cell=read_angle(cell))
     paths = gather_images(images)
     check_output(output, [*paths, *instrument_files(instrument)], WRITERS)
     require_space(output, 8 * len(paths) * chosen.count)
@@ -63,7 +71,9 @@ def simulate(
             # torch loads only once the first images have been read, so a bad one is reported at once.
             from sparsight.operators.simulate import simulate as observe
 
-            yield observe(chosen, scenes, snr, generator, **parse_settings(settings, observe))
+            part = observe(chosen, scenes, snr, generator, **parse_settings(settings, observe))
+            part.sky = sky
+            yield part
             done = min(first + count, len(paths))
             update(done, f"{done:,} of {len(paths):,} images")
 

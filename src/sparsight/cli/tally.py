@@ -42,7 +42,8 @@ class Tally:
             "seconds": self._seconds,
         }
 
-    def summary(self, estimated: bool) -> str:
+    def summary(self, estimated: bool, unit: float) -> str:
+        """Sigma is given in multiples of `unit`."""
         text = f"{self._method}: {counted(self.frames, 'frame')} in {self._seconds:.3g} s"
         known = np.isfinite(self._per_frame["chi2"])
         if not known.any():
@@ -50,4 +51,4 @@ class Tally:
         sigma, chi2 = (np.median(self._per_frame[name][known]) for name in ("sigma", "chi2"))
         median = "median " if self.frames > 1 else ""
         source = " (estimated)" if estimated else ""
-        return f"{text}, {median}sigma {sigma:.3g}{source}, {median}reduced chi-squared {chi2:.3g}"
+        return f"{text}, {median}sigma {sigma / unit:.3g}{source}, {median}reduced chi-squared {chi2:.3g}"

@@ -89,7 +89,8 @@ def _prepared(path: Path, scans: Scans, camera: SinglePixel | Unknown, options: 
 
 def _as_recorded(path: Path, instrument: Instrument, values: Array) -> Recording:
     if isinstance(instrument, Unknown) and instrument.holds_frames(values.shape, values.dtype):
-        return Recording(path, instrument, instrument.rows(values if isinstance(values, np.ndarray) else values.read()))
+        rows = instrument.rows(values if isinstance(values, np.ndarray) else values.read())
+        return Recording(path, instrument, rows, sigma_unit=(1 + instrument.complex_frames) ** -0.5)
     pairs = instrument.is_complex and values.dtype.kind in "fiu" and values.shape[-2:] == (instrument.count, 2)
     return Recording(path, instrument, values, pairs=pairs)
 

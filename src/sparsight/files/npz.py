@@ -1,7 +1,7 @@
 """sparsight's own observation file: a plain .npz archive that holds its instrument.
 
 Format 1 has `format` (an integer), `instrument` (JSON text), `instrument.<name>` for the instrument's arrays, `values`,
-and `sigma` and `flags` where there are some. Every later release must go on reading it.
+and `sigma`, `flags` and `sky` (JSON text) where there are some. Every later release must go on reading it.
 """
 
 import json
@@ -16,7 +16,7 @@ from sparsight.files.atomic import atomic_output
 from sparsight.files.npy import StoredArray, write_header
 from sparsight.files.reading import PICKLE_REFUSAL
 from sparsight.files.recording import Recording
-from sparsight.instruments import Instrument, Observation, build_instrument, instrument_fields
+from sparsight.instruments import Instrument, Observation, Sky, build_instrument, instrument_fields
 
 FORMAT = 1
 _INSTRUMENT = "instrument."
@@ -45,7 +45,11 @@ def open_npz(path: Path, instrument: Instrument | None) -> Recording:
     found = {name: stored(name) for name in members}
     fields = json.loads(stored("instrument").read().item())
     arrays = {name.removeprefix(_INSTRUMENT): found[name].read() for name in found if name.startswith(_INSTRUMENT)}
-    return Recording(path, build_instrument(fields | arrays), stored("values"), found.get("sigma"), found.get("flags"))
+    own, sky = (
+        build_instrument(fields | arrays),
+        Sky(**json.loads(found["sky"].read().item())) if "sky" in found else None,
+    )
+    return Recording(path, own, stored("values"), found.get("sigma"), found.get("flags"), sky=sky)
 
 
 def write_npz(path: Path, shape: tuple[int, ...], parts: Iterable[Observation]) -> None:
@@ -62,6 +66,7 @@ def write_npz(path: Path, shape: tuple[int, ...], parts: Iterable[Observation]) 
                     if rows is not None:
                         rest.setdefault(name, []).append(rows)
         members = {"format": np.array(FORMAT), "instrument": np.array(json.dumps(fields))}
+        members |= {} if part.sky is None else {"sky": np.array(part.sky.model_dump_json())}
         members |= {_INSTRUMENT + name: array for name, array in arrays.items()}
         members |= {name: rows[0] if len(rows) == 1 else np.concatenate(rows) for name, rows in rest.items()}
         for name, array in members.items():

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -13,41 +14,66 @@ from sparsight.files.log_options import NO_OPTIONS, LogOptions
 from sparsight.files.reading import first_bytes, reading
 from sparsight.files.recording import Recording
 from sparsight.files.tables import TABLE_SUFFIXES
-from sparsight.instruments import Instrument, Observation, differences, require_instrument
+from sparsight.files.telescope.settings import NO_SETTINGS, VisibilitySettings
+from sparsight.instruments import Instrument, Observation, differences, require_instrument, stands_for
+from sparsight.settings import suggest
 
 # Imported on use. A reader maps (path, instrument or None, log options) to a `Recording`; a writer takes
 # (path, shape, parts).
 READERS = {".npz": "bare_values:open_archive", ".npy": "bare_values:open_npy", ".mat": "bare_values:open_arrays"}
 READERS |= dict.fromkeys(TABLE_SUFFIXES, "bare_values:open_table")
-WRITERS = {".npz": "npz:write_npz"}
+TELESCOPE_SUFFIXES = (".uvfits", ".uvf", ".uvp", ".oifits", ".fits", ".fit", ".vis", ".ms")
+WRITERS = {".npz": "npz:write_npz", ".uvfits": "telescope.uvfits_output:write_uvfits"}
 
 
 def read(
-    path: str | os.PathLike[str], instrument: Instrument | str | os.PathLike[str] | None = None, **log: Any
+    path: str | os.PathLike[str], instrument: Instrument | str | os.PathLike[str] | None = None, **options: Any
 ) -> Observation:
     """The observation in a file. Bare values need an `instrument`: an object, "spider" or a TOML file.
 
-    Other keywords are those of `LogOptions`, for a detector's log.
+    Other keywords are those of `VisibilitySettings`, for a telescope's file, or of `LogOptions`, for a detector's log.
     """
     if isinstance(instrument, str | os.PathLike):
         instrument = read_instrument(instrument)
-    recording = open_recording(Path(path), instrument, log=LogOptions(**log))
+    known = [*VisibilitySettings.model_fields, *LogOptions.model_fields]
+    if unknown := [key for key in options if key not in known]:
+        raise InputError(f"unknown setting {unknown[0]!r}: {suggest(unknown[0], known)}")
+    sky = VisibilitySettings(**{key: options.pop(key) for key in VisibilitySettings.model_fields if key in options})
+    recording = open_recording(Path(path), instrument, log=LogOptions(**options), sky=sky)
     recording.warn()
     return recording.read()
 
 
 def open_recording(
-    path: Path, instrument: Instrument | None = None, default: Instrument | None = None, log: LogOptions = NO_OPTIONS
+    path: Path,
+    instrument: Instrument | None = None,
+    default: Instrument | None = None,
+    log: LogOptions = NO_OPTIONS,
+    sky: VisibilitySettings = NO_SETTINGS,
 ) -> Recording:
     """A file's frames, not yet read. `instrument` must agree with the file's own; `default` serves if it has none."""
     with reading(path, f"{path.suffix} file"):
         if instrument is not None:
             require_instrument(instrument)
-        first_bytes(path)
-        if (reader := READERS.get(path.suffix.lower())) is None:
-            raise InputError(f"its suffix names no format of measurements: give one of {', '.join(READERS)}")
-        instrument = log.applied(instrument)
-        recording: Recording = resolve_name(f"sparsight.files.{reader}")(path, instrument or log.applied(default), log)
+        instrument, default = log.applied(instrument), log.applied(default)
+        if holds_visibilities(path, instrument or default):
+            from sparsight.files.telescope.opening import open_visibilities
+
+            if stated := [name for name in log.stated if name != "decimal"]:
+                raise InputError(
+                    f"it is read as visibilities, so --{stated[0]} does not apply: name the camera, if any"
+                )
+            recording = open_visibilities(path, instrument or default, sky, log.decimal)
+        else:
+            first_bytes(path)
+            if (reader := READERS.get(path.suffix.lower())) is None:
+                known = ", ".join([*READERS, *TELESCOPE_SUFFIXES])
+                raise InputError(f"its suffix names no format of measurements: give one of {known}")
+            if sky.given:
+                raise InputError(f"it is not a telescope's file, so --{sky.given[0].replace('_', '-')} does not apply")
+            recording = resolve_name(f"sparsight.files.{reader}")(path, instrument or default, log)
+        if instrument is not None and stands_for(instrument, recording.instrument):
+            return replace(recording, instrument=instrument)
         if instrument is not None and (found := differences(recording.instrument, instrument)):
             raise InputError(
                 f"its own instrument differs from the one given ({'; '.join(found)}): leave the instrument out"
@@ -55,8 +81,16 @@ def open_recording(
     return recording
 
 
+def holds_visibilities(path: Path, instrument: Instrument | None) -> bool:
+    """By its name. A plain table does unless a camera is named."""
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if path.is_dir():
+        return (path / "table.dat").exists()
+    return suffix in TELESCOPE_SUFFIXES or (suffix in TABLE_SUFFIXES and (instrument is None or instrument.is_complex))
+
+
 def write(path: str | os.PathLike[str], observation: Observation) -> None:
-    """Write values, sigmas, flags and the instrument to one .npz file, which appears whole or not at all."""
+    """Write values, sigmas, flags and the instrument to one .npz or .uvfits file, which appears whole or not at all."""
     if not isinstance(observation, Observation):
         raise InputError(f"{path}: this is a {type(observation).__name__}: give an Observation(values, instrument)")
     write_parts(Path(path), observation.values.shape, [observation])

@@ -25,7 +25,8 @@ class Recording:
     """What a reader found in `path`. The arrays are those of `Observation`, each on disk or in memory.
 
     With `pairs`, the values are real, (..., M, 2): the real part, then the imaginary one. `notes` say what the
-    reader did to the data, and `warnings` what the user should look into.
+    reader did to the data, and `warnings` what the user should look into. `facts` are for `inspect`, and
+    `sigma_unit` turns a sigma in the file's units into one for these values.
     """
 
     path: Path
@@ -35,6 +36,7 @@ class Recording:
     flags: Array | None = None
     pairs: bool = False
     sky: Sky | None = None
+    sigma_unit: float = 1.0
     facts: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -75,7 +77,7 @@ class Recording:
                 self._noise_rows(self.flags, count),
                 strict=False,
             ):
-                yield Observation(self._complex(values), self.instrument, sigma, flags, first_frame=first)
+                yield Observation(self._complex(values), self.instrument, sigma, flags, sky=self.sky, first_frame=first)
 
     def check(self) -> None:
         """Read every frame once, so that a fault near the end is found before the long work starts."""

@@ -1,6 +1,7 @@
 """What a reconstruction returns."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -13,7 +14,7 @@ class Result:
     values' leading axes. `sigma` is the noise that was given (its root mean square, if uneven) or estimated; `chi2` is
     the mean of |residual / sigma|² over unflagged samples. Both are NaN where the method neither was given a sigma
     nor estimates one. `fits` is false where the method found that no image explains the data. `seconds` is the
-    time of the whole call.
+    time of the whole call. An image that is only a weighted adjoint has its `weighting` and robustness.
     """
 
     image: np.ndarray
@@ -25,3 +26,4 @@ class Result:
     seconds: float
     method: str
     fits: bool | np.ndarray = True
+    weighting: tuple[Literal["natural", "uniform", "robust"], float] | None = None

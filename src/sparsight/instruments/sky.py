@@ -20,14 +20,14 @@ _FREQUENCIES = {"hz": 1.0, "khz": 1e3, "mhz": 1e6, "ghz": 1e9, "thz": 1e12}
 class Sky(Settings):
     """Row 0 of the image is its south edge, column 0 its east edge, and pixel (H//2, W//2) the phase centre."""
 
-    cell: float | None = Field(None, gt=0, description="a pixel's side in radians, if the file's units tell")
-    centre: tuple[float, float] | None = Field(None, description="right ascension and declination, in degrees")
+    cell: float | None = Field(default=None, gt=0, description="a pixel's side in radians, if the file's units tell")
+    centre: tuple[float, float] | None = Field(default=None, description="right ascension and declination, in degrees")
     frame: Literal["ICRS", "FK5", "FK4"] = "ICRS"
     equinox: float | None = None
-    unit: str = Field("", description="of the flux in a pixel: Jy, or empty if it is relative or unknown")
+    unit: str = Field(default="", description="of the flux in a pixel: Jy, or empty if it is relative or unknown")
     source: str = ""
     telescope: str = ""
-    frequencies: tuple[float, float] | None = Field(None, description="the lowest and the highest, in Hz")
+    frequencies: tuple[float, float] | None = Field(default=None, description="the lowest and the highest, in Hz")
 
 
 def read_angle(given: object) -> float:

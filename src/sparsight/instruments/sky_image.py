@@ -25,7 +25,10 @@ class Beam(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SkyImage:
-    """`model` is flux per pixel. `restored`, the model convolved with the `beam` plus the `residual`, is per beam."""
+    """`model` is flux per pixel. `restored`, the model convolved with the `beam` plus the `residual`, is per beam.
+
+    A `dirty` image is no model. It stands in `model` and `restored` alike, in flux per beam.
+    """
 
     model: np.ndarray
     restored: np.ndarray
@@ -33,3 +36,14 @@ class SkyImage:
     psf: np.ndarray
     beam: Beam
     sky: Sky
+    dirty: bool = False
+
+    def planes(self) -> dict[str, tuple[np.ndarray, str]]:
+        """The images by name, each with what its flux is counted per."""
+        if self.dirty:
+            return {"dirty": (self.model, "beam")}
+        return {
+            "model": (self.model, "pixel"),
+            "restored": (self.restored, "beam"),
+            "residual": (self.residual, "beam"),
+        }

@@ -94,6 +94,7 @@ class Reconstructor:
             )
         fields: dict[str, Any] = {name: rows.reshape((*leading, *rows.shape[1:])) for name, rows in columns.items()}
         fields = {"std": None} | {name: rows if rows.ndim else rows.item() for name, rows in fields.items()}
+        fields["weighting"] = getattr(self._module, "weighting", None)
         return Result(**fields, warnings=tuple(warnings), seconds=time.perf_counter() - start, method=self.method)
 
     @property

@@ -6,19 +6,22 @@ from matplotlib.colors import SymLogNorm
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
+from sparsight.instruments import Sky
+
 # More points than this only darken the plot.
 _MAX_POINTS = 100_000
 _TICKS = ((-np.pi, -np.pi / 2, 0, np.pi / 2, np.pi), ("−π", "−π/2", "0", "π/2", "π"))
 
 
-def draw_coverage(axes: Axes, uv: np.ndarray, reach: float = np.pi) -> None:
+def draw_coverage(axes: Axes, uv: np.ndarray, reach: float = np.pi, in_radians: bool = True) -> None:
     """Samples (M, 2) out to ±`reach`, with the mirror points that a real image implies in a lighter colour."""
     shown = uv if len(uv) <= _MAX_POINTS else np.random.default_rng(0).choice(uv, _MAX_POINTS, replace=False)
     size = _dot_area(len(uv))
     axes.scatter(-shown[:, 0], -shown[:, 1], s=size, color="#f0b27a", linewidths=0, label="mirrored", rasterized=True)
     axes.scatter(shown[:, 0], shown[:, 1], s=size, color="#1a5276", linewidths=0, label="measured", rasterized=True)
-    axes.set_xticks(*_TICKS)
-    axes.set_yticks(*_TICKS)
+    if in_radians:
+        axes.set_xticks(*_TICKS)
+        axes.set_yticks(*_TICKS)
     axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
 
 
@@ -34,14 +37,29 @@ def draw_psf(axes: Axes, psf: np.ndarray) -> AxesImage:
     return axes.imshow(psf, "RdBu_r", norm, origin="lower", extent=(left, left + width, bottom, bottom + height))
 
 
-def coverage_figure(uv: np.ndarray, psf: np.ndarray, title: str) -> Figure:
-    """The uv coverage, the PSF, and cuts through the PSF's peak."""
-    figure = Figure(figsize=(13.5, 4.5), layout="constrained")
+def coverage_figure(
+    uv: np.ndarray, psf: np.ndarray, title: str, amplitudes: np.ndarray | None = None, sky: Sky | None = None
+) -> Figure:
+    """The uv coverage, the PSF, cuts through its peak, and any amplitudes against baseline, in the `sky`'s units."""
+    count = 3 + (amplitudes is not None)
+    figure = Figure(figsize=(4.5 * count, 4.5), layout="constrained")
     figure.suptitle(title, parse_math=False)
-    plane, spread, cuts = figure.subplots(1, 3)
+    plane, *lengths, spread, cuts = figure.subplots(1, count)
 
-    draw_coverage(plane, uv)
-    plane.set(title=f"uv coverage, {len(uv):,} samples", xlabel="u (radians per pixel)", ylabel="v (radians per pixel)")
+    unit, reach = "radians per pixel", np.pi
+    if sky is not None and sky.cell is not None:
+        uv = uv * [1, -1] / (2 * np.pi * sky.cell)
+        thousands = int(np.clip(np.log10(np.abs(uv).max()) // 3, 0, 3))
+        uv, unit = uv / 1000**thousands, ("λ", "kλ", "Mλ", "Gλ")[thousands]
+        reach = 1.25 * np.abs(uv).max()
+    draw_coverage(plane, uv, reach, in_radians=reach == np.pi)
+    plane.set(title=f"uv coverage, {len(uv):,} samples", xlabel=f"u ({unit})", ylabel=f"v ({unit})")
+    if amplitudes is not None:
+        some = slice(None, None, len(uv) // _MAX_POINTS + 1)
+        heights = amplitudes[some] * (1 if sky is None else np.sqrt(psf.size))
+        lengths[0].scatter(np.hypot(*uv[some].T), heights, 2 * _dot_area(len(uv)), "#1a5276", lw=0, rasterized=True)
+        label = f"amplitude ({sky.unit})" if sky is not None and sky.unit else "amplitude"
+        lengths[0].set(title="amplitude against baseline", xlabel=f"baseline ({unit})", ylabel=label, ylim=(0, None))
     plane.legend(loc="upper right", reverse=True, markerscale=(20 / _dot_area(len(uv))) ** 0.5)
 
     figure.colorbar(draw_psf(spread, psf), ticks=[-1, -0.1, -0.01, 0, 0.01, 0.1, 1], format="%g", shrink=0.9)

@@ -18,21 +18,19 @@ def sky_figure(image: SkyImage) -> Figure:
     unit = "pixels" if sky.cell is None else angle_unit(sky.cell * width / 4)
     step = 1.0 if sky.cell is None else sky.cell / ANGLES[unit]
     east, south = step * (width // 2 + 0.5), -step * (height // 2 + 0.5)
-    figure = Figure(figsize=(15, 4.7), layout="constrained")
-    centre = "" if sky.centre is None else "centre {:.6f}°, {:+.6f}° ({})".format(*sky.centre, sky.frame)
+    panels = image.planes()
+    figure = Figure(figsize=(max(7, 5 * len(panels)), 4.7), layout="constrained")
+    centre = "" if sky.centre is None else f"centre {sky.centre[0]:.6f}°, {sky.centre[1]:+.6f}° ({sky.frame})"
     hertz = sum(sky.frequencies or ()) / 2
     band = f"{speed_of_light / hertz * 1e6:.3g} µm" if hertz > 1e13 else f"{hertz / 1e9:.4g} GHz" if hertz else ""
-    parts = (sky.source, band, f"total flux {image.model.sum():.3g} {sky.unit}".strip(), centre)
+    parts = (sky.source, band, "" if image.dirty else f"total flux {image.model.sum():.3g} {sky.unit}".strip(), centre)
     figure.suptitle(visible(", ".join(filter(None, parts))), parse_math=False)
 
     top, bottom, left, right = _emission(image)
-    panels = {
-        "model": (image.model, "pixel"),
-        "restored": (image.restored, "beam"),
-        "residual": (image.residual, "beam"),
-    }
-    for axes, (title, (plane, per)) in zip(figure.subplots(1, 3), panels.items(), strict=True):
-        peak, signed = float(np.abs(plane).max()) or 1.0, title == "residual"
+    for axes, (title, (plane, per)) in zip(
+        figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
+    ):
+        peak, signed = float(np.abs(plane).max()) or 1.0, title in ("residual", "dirty")
         norm = Normalize(-peak, peak) if signed else AsinhNorm(0.2 * peak, 0, peak)
         extent = (east, east - step * width, south, south + step * height)
         shown = axes.imshow(plane, "RdBu_r" if signed else "inferno", norm, origin="lower", extent=extent)

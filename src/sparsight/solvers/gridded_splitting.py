@@ -1,8 +1,8 @@
 """The unconstrained problem for very many visibilities, with an iteration that never touches them.
 
 The gradient of χ² is `2 (A' W A x − A' W y)`: a convolution with the point spread function, less the dirty image. The
-method is Chambolle and Pock's, with duals u for the coefficients and p for positivity. Its primal step is a Newton step,
-solved roughly, with the density of the samples in the uv plane as the preconditioner.
+method is Chambolle and Pock's, with duals u for the coefficients and p for positivity. Its primal step is a rough
+Newton step, with the density of the samples in the uv plane as the preconditioner.
 """
 
 from collections.abc import Sequence

@@ -26,7 +26,7 @@ class Dirty(nn.Module):
 
     def __init__(self, instrument: Instrument, operator: Operator, settings: DirtySettings) -> None:
         super().__init__()
-        self.operator, self._settings = operator, settings
+        self.operator, self.weighting = operator, (settings.weighting, settings.robust)
         self._weights = None
         if settings.weighting != "natural":
             if not isinstance(instrument, Interferometric):
@@ -36,8 +36,12 @@ class Dirty(nn.Module):
     def forward(self, frames: Frames) -> Estimate:
         weights = frames.precision()
         if self._weights is not None:
-            weights = self._weights(weights, self._settings.weighting, self._settings.robust)
-        return Estimate(self.operator.adjoint(frames.values * (weights / frames.mean(weights))))
+            weights = self._weights(weights, *self.weighting)
+        weighted = (
+            frames.values if frames.even and self._weights is None else frames.values * (weights / frames.mean(weights))
+        )
+        # Its scale is not the scene's, so a misfit would mean nothing.
+        return Estimate(self.operator.adjoint(weighted), residual=torch.full_like(weights[:, :1], torch.nan))
 
 
 class PseudoInverse(nn.Module):
@@ -54,7 +58,7 @@ class PseudoInverse(nn.Module):
 
     def __init__(self, instrument: Instrument, operator: Operator, settings: object) -> None:
         super().__init__()
-        self.operator = operator
+        self.operator, self.weighting = operator, ("uniform", 0.0)
         self._weights: Callable[[Tensor], Tensor] | None = None
         if isinstance(operator, Hadamard):
             self._weights = lambda precision: (precision > 0) / (operator.shape[0] * operator.shape[1])

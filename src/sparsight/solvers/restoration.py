@@ -22,7 +22,8 @@ _SIDE, _PIXELS_PER_SIGMA = 49, 5
 def restore(observation: Observation, model: Result | ArrayLike, robust: float = 0.0) -> SkyImage:
     """The model of one frame, with its restored image, its residual and the point spread function.
 
-    Those three are in flux per beam, with Briggs's weights for `robust`.
+    Those three are in flux per beam, with Briggs's weights for `robust`. The `Result` of `dirty` or `pseudo-inverse` is
+    only scaled to flux per beam, with the weights that it was made with.
     """
     instrument = observation.instrument
     image = np.asarray(model.image if isinstance(model, Result) else model, dtype=np.float64)
@@ -34,14 +35,18 @@ def restore(observation: Observation, model: Result | ArrayLike, robust: float =
         raise InputError("restoring takes one frame of an interferometer and its image: give those")
     image = image.reshape(instrument.shape)
     frames, scale = normalise(observation, slice(None), torch.device("cpu"))
-    weights = SampleWeights(instrument.uv, instrument.shape)(frames.precision(), "robust", robust)[0]
+    dirty = model.weighting if isinstance(model, Result) else None
+    weights = SampleWeights(instrument.uv, instrument.shape)(frames.precision(), *(dirty or ("robust", robust)))[0]
     weights, transform, unit = weights / weights.sum(), operator(instrument), scale.item() or 1.0
-    left = frames.values[0] - transform((image / unit).astype(np.float32))
+    left = frames.values[0] - (0 if dirty else transform((image / unit).astype(np.float32)))
     psf = transform.adjoint(weights).numpy() * math.sqrt(image.size)
     residual = transform.adjoint(weights * left).numpy().astype(np.float64) * (image.size * unit)
     beam = _fit_beam(instrument.uv, weights)
+    sky = observation.sky or Sky()
+    if dirty:
+        return SkyImage(residual, residual, residual, psf, beam, sky, dirty=True)
     restored = scipy.signal.fftconvolve(image, beam.kernel(max(image.shape)), mode="same") + residual
-    return SkyImage(image, restored, residual, psf, beam, observation.sky or Sky())
+    return SkyImage(image, restored, residual, psf, beam, sky)
 
 
 def _fit_beam(uv: np.ndarray, weights: torch.Tensor) -> Beam:

@@ -2,13 +2,18 @@
 
 import math
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sparsight.errors import InputError
 from sparsight.files.reading import first_bytes
 from sparsight.files.recording import Recording
+from sparsight.files.table_dialect import Mark
 from sparsight.files.telescope import field
 from sparsight.files.telescope.scatter import noise_factor
 from sparsight.files.telescope.settings import VisibilitySettings
@@ -16,16 +21,21 @@ from sparsight.files.telescope.visibilities import Visibilities
 from sparsight.instruments import Instrument, Interferometer, Interferometric, Spider, differences
 from sparsight.instruments.sky import angle_text, read_angle
 
+if TYPE_CHECKING:
+    from astropy.io.fits import HDUList
+
 _TABLES_ONLY = ("uv_unit", "frequency", "sign")
 # The scatter is an upper bound on the noise, so stated sigmas that exceed it by this factor cannot be absolute.
 _OVERSTATED = 2.0
 
 
-def open_visibilities(path: Path, instrument: Instrument | None, settings: VisibilitySettings) -> Recording:
+def open_visibilities(
+    path: Path, instrument: Instrument | None, settings: VisibilitySettings, decimal: Mark | None = None
+) -> Recording:
     """An `instrument` that took these samples sets the image's shape, and a `Spider` the pixel size too."""
     if instrument is not None and not isinstance(instrument, Interferometric):
         raise InputError("it holds visibilities, which this instrument does not take: leave the instrument out")
-    data = _read(path, settings)
+    data = _read(path, settings, decimal)
     cell, shape = _grid(data, instrument, settings)
     field.check_field(data, cell, shape)
     own = Interferometer(data.uv * (2 * np.pi * cell * np.array([1, -1])), shape)
@@ -45,6 +55,7 @@ def open_visibilities(path: Path, instrument: Instrument | None, settings: Visib
         data.values * unit,
         data.sigma * (factor * unit),
         sky=data.sky.model_copy(update={"cell": None if data.in_pixels else cell}),
+        sigma_unit=unit,
         facts=facts,
         notes=(
             *data.notes,
@@ -58,7 +69,7 @@ def _range(lengths: np.ndarray) -> tuple[float, float]:
     return float(lengths.min()), float(lengths.max())
 
 
-def _read(path: Path, settings: VisibilitySettings) -> Visibilities:
+def _read(path: Path, settings: VisibilitySettings, decimal: Mark | None) -> Visibilities:
     if not path.is_dir() and not first_bytes(path).startswith((b"SIMPLE", b"\x1f\x8b")):
         if "fit" in path.suffix.lower() or "uv" in path.suffix.lower():
             raise ValueError("it does not start as FITS files do")
@@ -66,7 +77,7 @@ def _read(path: Path, settings: VisibilitySettings) -> Visibilities:
 
         if settings.source is not None:
             raise InputError("a table names no sources: leave out --source")
-        return read_visibility_table(path, settings)
+        return read_visibility_table(path, settings, decimal)
     if extra := [name for name in settings.given if name in _TABLES_ONLY]:
         raise InputError(f"its format fixes units and signs: leave out --{extra[0].replace('_', '-')}")
     if path.is_dir():
@@ -74,22 +85,32 @@ def _read(path: Path, settings: VisibilitySettings) -> Visibilities:
 
         return read_measurement_set(path, settings.source)
 
+    with open_fits(path) as units:
+        if (kind := fits_kind(units)) is None:
+            raise InputError(
+                "it is a FITS file with no visibilities, such as an image or FITS-IDI: give UVFITS or OIFITS"
+            )
+        return resolve_name(f"sparsight.files.telescope.{kind}:read_{kind}")(units, settings.source)
+
+
+@contextmanager
+def open_fits(path: Path) -> Iterator["HDUList"]:
     from astropy.io import fits
     from astropy.utils.exceptions import AstropyUserWarning
 
-    from sparsight.files.telescope.oifits import read_oifits
-    from sparsight.files.telescope.uvfits import read_uvfits
-
+    first_bytes(path)
     with warnings.catch_warnings():
         # Old files bend the standard in their headers. Missing data are another matter.
         warnings.simplefilter("ignore", AstropyUserWarning)
         warnings.filterwarnings("error", "File may have been truncated")
         with path.open("rb") as file, fits.open(file, lazy_load_hdus=False) as units:
-            if isinstance(units[0], fits.GroupsHDU):
-                return read_uvfits(units, settings.source)
-            if any(unit.name.startswith("OI_") for unit in units):
-                return read_oifits(units, settings.source)
-    raise InputError("it is a FITS file with no visibilities, such as an image or FITS-IDI: give UVFITS or OIFITS")
+            yield units
+
+
+def fits_kind(units: "HDUList") -> str | None:
+    if units[0].header.get("GROUPS"):
+        return "uvfits"
+    return "oifits" if any(unit.name.startswith("OI_") for unit in units) else None
 
 
 def _grid(

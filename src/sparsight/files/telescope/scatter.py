@@ -38,7 +38,7 @@ def noise_factor(uv: np.ndarray, values: np.ndarray, sigma: np.ndarray) -> float
         size = max(_LEAST_GROUP * count // 2, len(centres) // 10)
         crowded.append(np.median(variances[distances[:, -1].argsort()[:size]]))
         longest.append(np.median(variances[np.hypot(*centres.T).argsort()[-size:]]))
-    # Calibration may fit the noise of the crowded, short baselines away, so they count only where signal hides the rest.
+    # Calibration may fit the noise of crowded, short baselines away, so they count only where signal hides the rest.
     best, second = sorted(overall)[:2]
     settled = second < 2 * best < 0.5 * np.median(np.square(np.abs(values) / sigma))
     found = [*overall, *longest, *([] if settled else crowded)]

@@ -20,7 +20,7 @@ class VisibilitySettings(Settings):
     errors: Errors | None = None
     uv_unit: UvUnit | None = None
     frequency: Any = None
-    sign: Literal["plus", "minus"] | None = Field(None, description="of the exponent in the measurement sum")
+    sign: Literal["plus", "minus"] | None = Field(default=None, description="of the exponent in the measurement sum")
 
     @field_validator("size", mode="before")
     @classmethod
@@ -30,3 +30,6 @@ class VisibilitySettings(Settings):
     @property
     def given(self) -> list[str]:
         return [name for name, value in self if value is not None]
+
+
+NO_SETTINGS = VisibilitySettings()

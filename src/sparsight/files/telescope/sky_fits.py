@@ -14,19 +14,18 @@ from sparsight.instruments.sky_image import SkyImage
 
 def write_sky_fits(path: Path, image: SkyImage, std: np.ndarray | None = None) -> None:
     """The model, then extensions RESTORED, RESIDUAL and PSF, and STD if there is an error map."""
-    planes = {
-        "MODEL": (image.model, "pixel"),
-        "RESTORED": (image.restored, "beam"),
-        "RESIDUAL": (image.residual, "beam"),
-    }
-    planes |= {"PSF": (image.psf, "")} | ({} if std is None else {"STD": (std.reshape(image.model.shape), "pixel")})
+    planes = (
+        image.planes()
+        | {"PSF": (image.psf, "")}
+        | ({} if std is None else {"STD": (std.reshape(image.model.shape), "pixel")})
+    )
     units = fits.HDUList()
     for name, (plane, per) in planes.items():
         header = _header(image, with_beam=per != "pixel")
         if per and image.sky.unit:
             header["BUNIT"] = f"{image.sky.unit}/{per}"
         pixels = to_float32(plane)
-        units.append(fits.ImageHDU(pixels, header, name) if units else fits.PrimaryHDU(pixels, header))
+        units.append(fits.ImageHDU(pixels, header, name.upper()) if units else fits.PrimaryHDU(pixels, header))
     with atomic_output(path) as temporary:
         units.writeto(temporary, overwrite=True)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from sparsight.errors import InputError
+from sparsight.files.table_dialect import Mark
 from sparsight.files.tables import Table, read_table
 from sparsight.files.telescope.settings import VisibilitySettings
 from sparsight.files.telescope.visibilities import LIGHT_SPEED, Visibilities, check_size
@@ -31,8 +32,8 @@ _JANSKYS = {"jy": 1, "mjy": 1e-3, "ujy": 1e-6, "µjy": 1e-6}
 _HEADING = re.compile(r"(?P<name>.*?)(?:\s*[(\[/_ ]\s*(?P<unit>[^()\[\]/_ ]+)\s*[)\]]?)?")
 
 
-def read_visibility_table(path: Path, settings: VisibilitySettings) -> Visibilities:
-    table = read_table(path, labels=True)
+def read_visibility_table(path: Path, settings: VisibilitySettings, decimal: Mark | None) -> Visibilities:
+    table = read_table(path, decimal=decimal, labels=True)
     check_size(len(table.values))
     columns, units = _columns(table)
     noise = columns.get("sigma", columns.get("weight"))

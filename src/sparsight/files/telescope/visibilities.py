@@ -87,8 +87,8 @@ def from_correlations(
     for hand, weight, good in zip(values, weights, goods, strict=True):
         if (bad := good & ~(np.isfinite(hand) & np.isfinite(weight) & np.isfinite(uvw).all(axis=1)[:, None])).any():
             raise InputError(f"row {bad.any(axis=1).argmax() + 1} has NaN or infinity under no flag: flag or remove it")
-    hands = np.sum(goods, axis=0, dtype=np.uint8)
-    # One circular hand is I but for a rarely seen V. One linear hand holds Q too, and serves only if it is all there is.
+    hands = np.asarray(np.sum(goods, axis=0, dtype=np.uint8))
+    # One circular hand is I but for a rarely seen V. One linear hand holds Q too, and serves only as a last resort.
     kept = hands >= (max(1, hands.max(initial=0)) if codes[0] <= -5 else 1)
     if not kept.any():
         raise InputError("every visibility is flagged: check the flags, and that the weights are positive")

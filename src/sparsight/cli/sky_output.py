@@ -1,0 +1,37 @@
+"""The output of `reconstruct` for a telescope's file."""
+
+from pathlib import Path
+
+import numpy as np
+
+from sparsight.instruments import Observation, Result
+from sparsight.instruments.sky import angle_text
+from sparsight.instruments.sky_image import SkyImage
+
+
+class SkyOutput:
+    """One frame with its coordinates, and the images that are made from it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._found: tuple[SkyImage, np.ndarray | None] | None = None
+
+    def add(self, observation: Observation, result: Result) -> None:
+        from sparsight.solvers.restoration import restore
+
+        self._found = restore(observation, result), result.std
+
+    def save(self) -> None:
+        from sparsight.quality.sky_output import write_sky
+
+        assert self._found is not None
+        write_sky(self._path, *self._found)
+
+    def describe(self) -> str:
+        assert self._found is not None
+        image, cell = self._found[0], self._found[0].sky.cell
+        major, minor = (f"{width:.3g} pixels" if cell is None else angle_text(width * cell) for width in image.beam[:2])
+        flux = f"{image.model.sum():.4g} {image.sky.unit}".strip()
+        extensions = ", with RESTORED, RESIDUAL and PSF" if self._path.suffix.lower() == ".fits" else ""
+        model = "a dirty image; " if image.dirty else f"a model with a total flux of {flux}{extensions}; "
+        return f"{self._path}: {model}the beam is {major} by {minor} at {image.beam.angle:.0f}°"
