@@ -76,7 +76,7 @@ def spirit(folder: Path, scratch: Path, pictures: Path | None) -> None:
 
 
 def drift(scenes: np.ndarray, scratch: Path, method: str) -> None:
-    """1,024 interleaved pairs after 16 blanks. All logs have the same noise, and a dark level of a fifth of the flux."""
+    """1,024 interleaved pairs after 16 blanks. The noise is the same in all, and the dark level is 20 % of the flux."""
     camera = ss.SinglePixel(count=1024, readings="interleaved", blanks=16)
     imager = ss.Reconstructor(camera, method)
     values, flux = np.tensordot(scenes, camera.matrix, ((1, 2), (1, 2))), scenes.sum(axis=(1, 2))[:, None]

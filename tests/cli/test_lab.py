@@ -55,7 +55,8 @@ def test_every_command_of_the_guide(run, photograph):
     scipy.io.savemat("readings.mat", {"t": np.arange(400.0), "y": detected(masks, scene, dark=0.2, sigma=0.1)})
 
     Path("targets").mkdir()
-    targets = np.random.default_rng(1).integers(0, 256, (40, 4, 4), np.uint8).repeat(8, 1).repeat(8, 2)
+    whole = np.rint(255 * photograph((72, 72))).astype(np.uint8)
+    targets = np.stack([whole[top : top + 32, left : left + 32] for top in range(0, 40, 5) for left in range(0, 40, 8)])
     for number, target in enumerate(targets):
         Image.fromarray(target).save(f"targets/{number}.png")
     pd.DataFrame(detected(frames, targets / 255, 0.05, 12, 0.3)).to_csv("scans.csv")

@@ -220,6 +220,13 @@ def test_what_could_be_misread_is_refused(tmp_path, scan, log, cause):
         ss.read(saved(tmp_path, log), camera(**scan))
 
 
+def test_columns_named_as_halves_are_not_two_scans(tmp_path):
+    pd.DataFrame({"t": TIME, "I+": PLUS[0], "I-": MINUS[0]}).to_csv(path := tmp_path / "a.csv", index=False)
+    with pytest.raises(ss.InputError, match="named as positive and negative halves"):
+        ss.read(path, camera())
+    np.testing.assert_allclose(ss.read(path, camera(), readings="interleaved").values, VALUES[0], atol=1e-8)
+
+
 def test_swapped_halves_are_reported(tmp_path):
     with pytest.warns(UserWarning, match="the image is a negative"):
         ss.read(saved(tmp_path, np.c_[MINUS[0], PLUS[0]].ravel()), camera(readings="interleaved"))

@@ -51,6 +51,7 @@ def test_every_style_gives_the_same_numbers(tmp_path, style, header):
         ("t (s)  y (V)\n1 2\n3 4\n", ("t (s)", "y (V)"), [[1, 2], [3, 4]], [2, 3]),
         ("t;y;\ns;mV;\n1;2,5;\n3;−4;\n", ("t", "y"), [[1, 2.5], [3, -4]], [3, 4]),
         (",a,b\n,1.5,2\n,3,4\n", ("a", "b"), [[1.5, 2], [3, 4]], [2, 3]),
+        ("a,b,note\n1.5,2,\n3,4,\n", ("a", "b"), [[1.5, 2], [3, 4]], [2, 3]),
         (",0,1\n0,1.5,2\n1,3,4\n", ("", "0", "1"), [[0, 1.5, 2], [1, 3, 4]], [2, 3]),
         ("y\n1,5\n2,05\n3\n-4,5\n", ("y",), [[1.5], [2.05], [3], [-4.5]], [2, 3, 4, 5]),
         ("0,512\n1,498\n2,730\n", None, [[0, 512], [1, 498], [2, 730]], [1, 2, 3]),
@@ -71,6 +72,8 @@ def test_titles_comments_and_marks(tmp_path, text, names, values, lines):
         ("1.5,over\n3,4\n5,6\n", "line 1, column 2 holds 'over'"),
         ("y\nNaN\n1.5\n2\n", "line 2, column 1 .* 'NaN'"),
         ("1.5\n#N/A\n2\n", "line 2, column 1 holds '#N/A'"),
+        ("a,b\n(1.5),(2)\n3,4.5\n", r"line 2, column 1 \(a\)"),
+        ("0.5 V\n1.5\n2\n", "line 1"),
         ("1.5\n1e999\n2\n", "line 2"),
         ("1.5,2,3\n4,,6\n7,8,9\n", "line 2, column 2 is empty"),
         ("1.5,2,3\n4,5\n7,8,9\n", "line 2 has 2 of the 3"),
@@ -101,3 +104,7 @@ def test_clock_times_and_words_are_left_out_on_request(tmp_path):
     assert (found.names, found.values.tolist()) == (("y",), [[1.5], [2.5]])
     with pytest.raises(InputError, match="line 2, column 1"):
         table(tmp_path, text)
+    with pytest.raises(InputError, match="line 2, column 3"):
+        table(tmp_path, text.replace("1.5", "over"), labels=True)
+    with pytest.raises(InputError, match="line 4 sums up"):
+        table(tmp_path, text + "Total,all,4\n", labels=True)

@@ -12,6 +12,7 @@ from sparsight.instruments.scan import Scan
 from sparsight.settings import suggest
 
 _COUNTER = re.compile(r"(t|n|i|#|no\.?|nr\.?|id|idx|index|frame|scan|.*(time|zeit|temps|elapsed).*|)( ?[\[(].*)?", re.I)
+_HALVES = re.compile(r"(pos(itive)?(?![a-z])|plus|\+).*\n.*(neg(ative)?(?![a-z])|minus|-(?!\w))", re.I)
 # Fewer readings than this may rise steadily by chance.
 _TELLING = 8
 # At most this many times and counters come before a scan's readings.
@@ -52,6 +53,8 @@ def find_scans(sheet: Sheet, scan: Scan, count: int, options: LogOptions) -> Sca
     columns, notes = _reading_columns(sheet, _across(sheet, length, options), length, options)
 
     halves = _names_halves(sheet) or (2 * len(columns) == length and not options.frames)
+    if columns.shape[1] == 2 and _names_halves(sheet) and not (scan.paired or options.column):
+        raise InputError("its columns are named as positive and negative halves: give --readings interleaved")
     if scan.paired and columns.shape[1] == 2 and halves:
         columns = columns.reshape(-1, 1, order="F" if scan.readings == "blocks" else "C")
     rows, several = len(columns), columns.shape[1] > 1
@@ -196,7 +199,7 @@ def _reading_columns(
 
 def _names_halves(sheet: Sheet) -> bool:
     """Whether the header names a positive half and then a negative one."""
-    return re.search(r"(pos|plus|\+).*\n.*(neg|minus|-)", "\n".join(sheet.names or ()), re.IGNORECASE) is not None
+    return _HALVES.search("\n".join(sheet.names or ())) is not None
 
 
 def _left_out(names: tuple[str, ...] | None, places: list[int], noun: str) -> tuple[str, ...]:

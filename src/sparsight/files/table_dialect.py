@@ -14,7 +14,10 @@ Mark = Literal["point", "comma"]
 # A cell that is meant as a number or a clock time, whatever its decimal mark.
 _NUMBER = re.compile(r"[+-]?((\d{1,3}([.,' ]\d{3})+|\d+)([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
 _CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AaPp][Mm])?(Z| UTC| ?[+-]\d\d:?\d\d)?"
-_DATE = r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)"
+_DATE = (
+    r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
+    r"|\d\d?[ -][A-Za-z]{3,9}[ -]\d{4}|[A-Za-z]{3,9} \d\d?,? \d{4})"
+)
 _TIME = re.compile(rf"{_DATE}([Tt ]{_CLOCK})?|{_CLOCK}")
 _ONE_COMMA = re.compile(r"([+-]?\d+)(?:,(\d+(?:[eE][+-]?\d+)?))?")
 # In the order that settles a tie. None stands for runs of blanks.

@@ -11,13 +11,17 @@ import numpy as np
 
 from sparsight.errors import InputError
 from sparsight.files.reading import first_bytes
-from sparsight.files.table_dialect import Dialect, Mark, find_dialect, is_number, is_time
+from sparsight.files.table_dialect import Dialect, Mark, find_dialect, is_number, is_time, split
 from sparsight.memory import require_memory
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
 
 _COMMENTS = ("#", "%")
 _MISSING = re.compile(r"[+-]?(nan|inf|infinity)|n/?a|null|none|#.+[!?]|#n/a", re.IGNORECASE)
+# Such as (1.5), 12- and 0.5 V: meant as a number, and no name.
+_SPOILT = re.compile(r"\W*\d[\d\W]*|\W*\d+[.,]\d+ ?\S{,3}")
+_WORD = re.compile(r"[^\W\d]|[+-]$|\d+\.[a-z]{3,4}$")
+_SUMMARY = re.compile(r"(totals?|sum|mean|average)\b", re.IGNORECASE)
 _UNIT = re.compile(r"[\[(].*[\])]|[pnuµmkMG]?(s|V|A|W|Jy|m|Hz|λ|lambda)|counts?|deg|rad|a\.u\.")
 
 
@@ -44,9 +48,11 @@ def read_table(path: Path, *, decimal: Mark | None = None, labels: bool = False,
     dialect = find_dialect(rows, decimal)
     skipped = _label_columns(rows, dialect) if labels else set()
     first = _first_row(rows, dialect, skipped)
-    names = _names(every[: kept[first]], dialect)
+    names = _names(every[: kept[first]], rows[first], dialect)
     rows, lines = rows[first:], np.array(kept[first:]) + 1
 
+    if any(_SUMMARY.match(_cell(rows[-1], column, dialect)) for column in skipped):
+        raise InputError(f"line {lines[-1]} sums up the rows above it: remove that row")
     # A margin of empty columns, as a spreadsheet leaves.
     starts = [dialect.cells(row) for row in (rows[0], rows[-1])]
     skipped |= {
@@ -85,31 +91,38 @@ def _cell(row: str, column: int, dialect: Dialect) -> str:
 
 
 def _label_columns(rows: list[str], dialect: Dialect) -> set[int]:
-    """Columns with only clock times or only words in some late rows. A number with a unit is neither."""
+    """Columns with mostly clock times or words in some late rows. A number with a unit is neither."""
+
+    def is_label(cell: str) -> bool:
+        return is_time(cell) or bool(_WORD.match(cell) and not _MISSING.fullmatch(cell))
+
     late = [cells for row in rows[len(rows) // 2 :][-20:] if len(cells := dialect.cells(row)) == dialect.width]
     late = [cells for cells in late if any(map(is_number, cells))]
     return {
         column
         for column, cells in enumerate(zip(*late, strict=True))
-        if all(
-            is_time(cell) or (re.match(r"[^\W\d]|[+-]$|\d+\.\w*[a-df-z]", cell) and not _MISSING.fullmatch(cell))
-            for cell in cells
-        )
+        if sum(map(is_label, cells)) > len(cells) / 2 and not any(map(is_number, cells))
     }
 
 
 def _first_row(rows: list[str], dialect: Dialect, skipped: set[int]) -> int:
     """Where the numbers start. A damaged first row counts, so that it is refused and not taken for a title."""
-    first = None
+    first, late = None, [dialect.cells(row) for row in rows[len(rows) // 2 :][-20:]] if skipped else []
+    labels = {cells[column] for cells in late for column in skipped if column < len(cells)}
     for place, row in enumerate(rows):
-        cells = [cell for column, cell in enumerate(dialect.cells(row)) if column not in skipped]
+        every = dialect.cells(row)
+        cells = [cell for column, cell in enumerate(every) if column not in skipped]
+        labelled = len(every) > 1 and any(
+            is_time(every[column]) or every[column] in labels for column in skipped if column < len(every)
+        )
         numbers = [cell for cell in cells if is_number(cell)]
         whole = len(cells) + len(skipped) == dialect.width
         if whole and numbers and all(is_number(cell) or not cell for cell in cells) and not _numbered(cells):
             return place if first is None else first
-        if _numbered(cells) or not (numbers or any(map(_MISSING.fullmatch, cells))):
+        spoilt = any(_MISSING.fullmatch(cell) or (_SPOILT.fullmatch(cell) and not is_time(cell)) for cell in cells)
+        if _numbered(cells) or not (numbers or spoilt or labelled):
             first = None
-        elif first is None and (whole or is_number(cells[0])):
+        elif first is None and (whole or labelled or is_number(cells[0])):
             first = place
     if first is None:
         raise InputError("it has a header and no rows of numbers below it: save it again")
@@ -124,15 +137,17 @@ def _numbered(cells: list[str]) -> bool:
     return all(cell.isdecimal() for cell in rest) and all(int(b) - int(a) == 1 for a, b in pairwise(rest))
 
 
-def _names(above: list[str], dialect: Dialect) -> tuple[str, ...] | None:
+def _names(above: list[str], first: str, dialect: Dialect) -> tuple[str, ...] | None:
     """The line above the numbers, or above their units, if it has a cell for each column. It may be a comment."""
     found: list[list[str]] = []
+    # The last columns may have a name and no values.
+    most = len(split(first, dialect.separator))
     for row in (row for row in reversed(above) if row.strip(' \t,;|"#%-=')):
         text = row.strip(" ").lstrip("#% ")
         readings = [dialect.cells(text)]
         if dialect.separator is None or _is_comment(row):
             readings += [re.findall(r"\S+(?: [\[(].*?[\])])?", text), re.split(r"\s{2,}|\t", text), [text]]
-        fitting = [cells for cells in readings if len(cells) == dialect.width]
+        fitting = [cells[: dialect.width] for cells in readings if dialect.width <= len(cells) <= most]
         if not fitting and _is_comment(row) and not found:
             continue
         found += fitting[:1]
