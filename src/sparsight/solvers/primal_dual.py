@@ -1,5 +1,7 @@
 """Sparse, non-negative images: Mars et al.'s eqs. 7 and 8 on the SARA dictionary, with nothing to tune."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -18,6 +20,7 @@ from sparsight.solvers.settings import PrimalDualSettings
 from sparsight.solvers.sparsity import Sparsity
 from sparsight.solvers.splitting import Misfit, Splitting
 from sparsight.solvers.step_sizes import sample_gains, sample_steps
+from sparsight.solvers.subpixel import pixel_blur
 
 # A fit that is still far off after this many iterations does not come close with more.
 _ENOUGH_TO_JUDGE = 300
@@ -25,6 +28,8 @@ _ENOUGH_TO_JUDGE = 300
 _PIXELS_PER_PART = 2**16
 # With this many visibilities, and one for every four pixels, a convolution is cheaper than the operator.
 _MANY_SAMPLES = 2**16
+# With less, the wavelets trade a source's peak for a haze that the shortest baselines cannot see.
+_PIXEL_WEIGHT = 8.0
 
 
 class PrimalDual(nn.Module):
@@ -40,7 +45,12 @@ class PrimalDual(nn.Module):
         self.operator, self._settings, self._sigma = operator, settings, WorkingSigma(instrument, operator)
         self._form = settings.form or ("unconstrained" if isinstance(instrument, Interferometer) else "constrained")
         scene = settings.scene or ("compact" if isinstance(instrument, Interferometer) else "extended")
-        self.sparsity = Sparsity(operator.shape, settings.levels, extended=scene == "extended")
+        pixel_weight = settings.pixel_weight or (_PIXEL_WEIGHT if self._form == "unconstrained" else 1.0)
+        self.sparsity = Sparsity(operator.shape, settings.levels, scene == "extended", pixel_weight)
+        lenient = settings.second_solve and scene == "compact" and self._form == "unconstrained"
+        self._blur = (
+            Constant(pixel_blur(instrument.uv)) if lenient and isinstance(instrument, Interferometric) else None
+        )
         self._toeplitz: Toeplitz | None = None
         crowded = operator.count >= max(_MANY_SAMPLES, self._pixels / 4) and self._form == "unconstrained"
         if crowded and isinstance(instrument, Interferometric):
@@ -71,8 +81,31 @@ class PrimalDual(nn.Module):
         size = max(1, _PIXELS_PER_PART // self._pixels) if good.is_cpu else len(good)
         size = size if self._toeplitz is None else 1
         parts = zip(frames.values.split(size), (good / sigma.square()).split(size), strict=True)
-        images, converged, fits = zip(*(self._solve(self.misfit(*part)) for part in parts), strict=True)
-        return Estimate(torch.cat(images), sigma=sigma, converged=torch.cat(converged), fits=torch.cat(fits))
+        images, residual, chi2, converged = map(torch.cat, zip(*(self._best(*part) for part in parts), strict=True))
+        close = chi2[:, 0] <= self._settings.max_chi2 * max(1, self._settings.strength) ** 2
+        # The unconstrained form has a minimum even for data that no non-negative image explains.
+        fits = close | (~converged & (self._settings.iterations < _ENOUGH_TO_JUDGE))
+        return Estimate(images, sigma=sigma, converged=converged & close, residual=residual, fits=fits)
+
+    def _best(self, values: Tensor, precision: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The images, their residuals and reduced χ², and which converged.
+
+        Where χ² is too high, a second solve allows for calibration errors and for sources between pixels.
+        """
+        misfit, count = self.misfit(values, precision), (precision > 0).sum(1, keepdim=True)
+        image, converged = self._solve(misfit)
+        chi2 = misfit.chi_squared(residual := values - self.operator(image)) / count
+        if self._blur is None or not (poor := chi2 > 1.05 + 3 / count.sqrt()).any():
+            return image, residual, chi2, converged
+        blur = self._blur.like(precision)
+        lenient = self.misfit(values, precision / (1 + precision * power(self._settings.gain_error * values)))
+        soft, settled = self._solve(replace(lenient, values=values * blur, precision=lenient.precision / blur.square()))
+        left = values - self.operator(soft) / blur
+        first, second = (lenient.chi_squared(each) / count for each in (residual, left))
+        # A first image that fits as well may still have bought that with false flux.
+        better = poor & ((second < first) | (second < 1 + 3 / count.sqrt()))
+        image, converged = soft.where(better[..., None], image), settled.where(better[:, 0], converged)
+        return image, left.where(better, residual), second.where(better, first), converged
 
     def misfit(self, values: Tensor, precision: Tensor) -> Misfit:
         """The data term for values (B, M) whose precision, 1 / sigma², is zero under flags."""
@@ -86,8 +119,7 @@ class PrimalDual(nn.Module):
         noise = 2 * ((precision * self._gains.like(precision)).sum(1, keepdim=True) / parts).sqrt()
         return Misfit(values, precision, weight=self._settings.strength * noise / self.sparsity.fine_weight)
 
-    def _solve(self, misfit: Misfit) -> tuple[Tensor, Tensor, Tensor]:
-        """The images, which of them converged, and which fit their data."""
+    def _solve(self, misfit: Misfit) -> tuple[Tensor, Tensor]:
         settings, steps = self._settings, self._steps.like(misfit.precision)
         image = self._start(misfit, steps)
         weights = self.sparsity.weights(image)
@@ -100,11 +132,7 @@ class PrimalDual(nn.Module):
                 else GriddedSplitting(self.operator, self._toeplitz, self.sparsity, weights, misfit)
             )
             image, converged = splitting.solve(image, settings.iterations, settings.tolerance, settings.stop_early)
-        chi2 = misfit.chi_squared(self.operator(image) - misfit.values)[:, 0] / (misfit.precision > 0).sum(1)
-        close = chi2 <= settings.max_chi2 * max(1, settings.strength) ** 2
-        # The unconstrained form has a minimum even for data that no non-negative image explains.
-        fits = close | (~converged & (settings.iterations < _ENOUGH_TO_JUDGE))
-        return image, converged & close, fits
+        return image, converged
 
     def _start(self, misfit: Misfit, steps: Tensor) -> Tensor:
         """The flat image that fits best, plus the weighted adjoint of what it leaves."""

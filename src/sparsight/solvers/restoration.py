@@ -14,7 +14,8 @@ from sparsight.instruments.sky_image import Beam, SkyImage
 from sparsight.operators.build import operator
 from sparsight.operators.nufft import nufft
 from sparsight.operators.weights import SampleWeights
-from sparsight.solvers.frames import normalise
+from sparsight.solvers.frames import normalise, power
+from sparsight.solvers.subpixel import BLUR_VARIANCE, pixel_blur
 
 _SIDE, _PIXELS_PER_SIGMA = 49, 5
 
@@ -38,14 +39,25 @@ def restore(observation: Observation, model: Result | ArrayLike, robust: float =
     dirty = model.weighting if isinstance(model, Result) else None
     weights = SampleWeights(instrument.uv, instrument.shape)(frames.precision(), *(dirty or ("robust", robust)))[0]
     weights, transform, unit = weights / weights.sum(), operator(instrument), scale.item() or 1.0
-    left = frames.values[0] - (0 if dirty else transform((image / unit).astype(np.float32)))
+    left, blurred = frames.values[0], False
+    if not dirty:
+        # The model may show the sky as it is, or blurred by a pixel.
+        seen = transform((image / unit).astype(np.float32))
+        choices = (left - seen, left - seen / torch.from_numpy(pixel_blur(instrument.uv)).float())
+        sharp, soft = (float(weights @ power(each)) for each in choices)
+        left = choices[blurred := soft < sharp]
     psf = transform.adjoint(weights).numpy() * math.sqrt(image.size)
     residual = transform.adjoint(weights * left).numpy().astype(np.float64) * (image.size * unit)
     beam = _fit_beam(instrument.uv, weights)
     sky = observation.sky or Sky()
     if dirty:
         return SkyImage(residual, residual, residual, psf, beam, sky, dirty=True)
-    restored = scipy.signal.fftconvolve(image, beam.kernel(max(image.shape)), mode="same") + residual
+    # A model that is already blurred needs that much less of the beam.
+    major, minor = (
+        max(width**2 - blurred * 8 * math.log(2) * BLUR_VARIANCE, width**2 / 2) ** 0.5 for width in beam[:2]
+    )
+    kernel = Beam(major, minor, beam.angle).kernel(max(image.shape)) * (beam.major * beam.minor / (major * minor))
+    restored = scipy.signal.fftconvolve(image, kernel, mode="same") + residual
     return SkyImage(image, restored, residual, psf, beam, sky)
 
 

@@ -15,8 +15,8 @@ _DENSE_WEIGHT = 1 / 64
 
 
 class Sparsity:
-    """For a compact scene every weight is 1. On a non-negative image the pixels' term is then the total flux, which
-    keeps the sky empty.
+    """For a compact scene every weight is 1 but the pixels'. On a non-negative image their term is the total flux,
+    which keeps the sky empty.
 
     That would darken an `extended` scene, whose mean the data may barely fix. There the dictionary sees the image less
     its mean, the pixels and coarsest bands count little, and dbN's details count 1 / N, which suits sharp edges.
@@ -24,9 +24,12 @@ class Sparsity:
     Coefficients and weights are one array per band, broadcasting to (*band.shape, B).
     """
 
-    def __init__(self, shape: tuple[int, int], levels: int, extended: bool) -> None:
+    def __init__(self, shape: tuple[int, int], levels: int, extended: bool, pixel_weight: float = 1.0) -> None:
         self.dictionary, self._extended = Sara(shape, levels), extended
-        weights = [_extended_weights(band) if extended else np.ones(1) for band in self.dictionary.bands]
+        weights = [
+            _extended_weights(band) if extended else np.full(1, pixel_weight if band.kind == "pixels" else 1.0)
+            for band in self.dictionary.bands
+        ]
         self._weights = [Constant(weight) for weight in weights]
         # What the bases together charge for one fine feature.
         self.fine_weight = sum(

@@ -37,6 +37,7 @@ def test_the_fits_file_puts_each_source_at_its_place_with_its_flux(uvfits, tmp_p
             assert restored[near].max() == pytest.approx(flux, rel=0.12)
             middle = (np.indices(model.shape)[::-1] * model * near).sum(axis=(1, 2)) / model[near].sum()
             assert middle == pytest.approx(np.array(wcs.world_to_pixel(place)), abs=0.05)
+        assert model.sum() == pytest.approx(2.8, rel=0.05)
         assert psf[len(psf) // 2, psf.shape[1] // 2] == pytest.approx(1, abs=1e-4)
         assert np.abs(residual).max() < 0.03
 
@@ -57,10 +58,10 @@ def test_the_beam_of_gaussian_coverage_is_its_transform(angle):
 
 
 def test_a_dirty_image_is_in_flux_per_beam(uvfits, tmp_path):
-    options = ["--cell", "1arcsec", "--size", "32", "--method", "dirty", "-o", str(tmp_path / "d.fits")]
+    options = ["--cell", "0.5arcsec", "--size", "32", "--method", "dirty", "-o", str(tmp_path / "d.fits")]
     assert main(["reconstruct", str(uvfits()), *options]) == 0
     image, header = fits.getdata(tmp_path / "d.fits", header=True)
-    assert (header["BUNIT"], image[16 + 5, 16 - 3]) == ("Jy/beam", pytest.approx(2, rel=0.1))
+    assert (header["BUNIT"], image[16 + 10, 16 - 6]) == ("Jy/beam", pytest.approx(2, rel=0.1))
 
 
 def test_uncalibrated_phases_are_not_presented_as_converged(uvfits, array, tmp_path, capsys):

@@ -111,7 +111,7 @@ def spoil(data):
         ({"edit": flag_all}, {}, "every visibility is flagged"),
         ({"edit": spoil}, {}, "row 7 has NaN"),
         ({"cards": {"CRVAL3": -3}}, {}, "only RL, LR"),
-        ({"cards": {"PTYPE1": "UU---NCP"}}, {}, "NCP"),
+        ({"parameters": {"UU---SIN": None, "UU---NCP": np.ones(700)}}, {}, "NCP"),
         ({}, {"cell": "5arcsec"}, "too coarse for the longest baseline.*try --cell"),
         ({}, {"cell": 0.5}, "not an angle"),
         ({"parameters": {"WW---SIN": np.full(700, 1e-4)}}, {"cell": "0.5arcsec", "size": 4000}, "too wide for a flat"),

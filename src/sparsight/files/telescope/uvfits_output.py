@@ -42,7 +42,7 @@ def write_uvfits(path: Path, shape: tuple[int, ...], parts: Iterable[Observation
         groups.header.update({f"CTYPE{n}": name, f"CRVAL{n}": float(value), f"CDELT{n}": 1.0, f"CRPIX{n}": 1.0})
     telescope = sky.telescope or instrument.kind.upper()
     groups.header.update(OBJECT=sky.source or "SIMULATED", TELESCOP=telescope, INSTRUME=telescope, BUNIT="JY")
-    groups.header.update({"DATE-OBS": _DATE, "RADESYS": sky.frame, "EPOCH": sky.equinox or 2000.0})
+    groups.header.update({"DATE-OBS": _DATE, "RADESYS": sky.frame.lower(), "EPOCH": sky.equinox or 2000.0})
     if observation.sigma is not None:
         groups.header.update(zip(GRID_CARDS, (cell, *instrument.shape), strict=True))
     with atomic_output(path) as temporary:
