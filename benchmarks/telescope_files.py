@@ -100,7 +100,7 @@ def speed() -> None:
             ss.reconstruct(observation, iterations=n, stop_early=False, device="cpu").seconds for n in (2, 22)
         )
         print(
-            f"{count:>11,}: dirty {times['ours']:.0f} ms (first call {1e3 * first:.0f}), ducc0 {times['ducc0']:.0f} ms, "
+            f"{count:>11,}: dirty {times['ours']:.0f} ms (first {1e3 * first:.0f}), ducc0 {times['ducc0']:.0f} ms, "
             f"ratio {times['ours'] / times['ducc0']:.2f}, difference {gap:.0e}; "
             f"primal-dual {(long - short) / 20:.3f} s an iteration; "
             f"peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sparsight.errors import InputError as InputError
     from sparsight.evaluation.api import evaluate as evaluate
+    from sparsight.evaluation.design.api import design as design
     from sparsight.files.observations import read as read
     from sparsight.files.observations import write as write
     from sparsight.instruments import Interferometer as Interferometer
@@ -38,6 +39,7 @@ _HOMES = {
     "SinglePixel": "instruments",
     "Sky": "instruments",
     "Spider": "instruments",
+    "design": "evaluation.design.api",
     "evaluate": "evaluation.api",
     "load": "methods.reconstructor",
     "operator": "operators.build",

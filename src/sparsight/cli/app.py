@@ -22,6 +22,7 @@ COMMANDS = (
     "train",
     "evaluate",
     "study",
+    "design",
     "inspect",
 )
 

@@ -67,10 +67,10 @@ def _compare(instrument: "Instrument", snr: float, device: str | None, path: Pat
         for method in _METHODS:
             update(len(columns), method)
             imager = Reconstructor(instrument, method, device=device)
-            # The first round gives the images, and warms the method up for the timed ones.
-            images = np.stack([imager(frame).image for frame in frames])
+            # The first call gives the images, and warms the method up for the timed ones.
+            result = imager(frames)
             seconds = np.median([imager(frame).seconds for _ in range(_TIMED_ROUNDS) for frame in frames])
-            columns.append(Column(method, images, float(seconds)))
+            columns.append(Column(method, result.image, float(seconds), result.std))
 
     noun, spread = ("visibilities", psf(instrument)) if instrument.is_complex else ("readings", None)
     caption = (

@@ -18,7 +18,13 @@ Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 _SPEC = Parameter(name="--instrument", help="spider, single-pixel, or a TOML file that describes an instrument.")
 Spec = Annotated[str, _SPEC]
 OptionalSpec = Annotated[str | None, _SPEC]
-Snr = Annotated[float, Parameter(help="Signal-to-noise ratio in dB; inf adds no noise.", allow_leading_hyphen=True)]
+Snr = Annotated[
+    float | None,
+    Parameter(
+        help="Signal-to-noise ratio in dB; inf adds no noise. The default is 30, or none beside photon noise.",
+        allow_leading_hyphen=True,
+    ),
+]
 Json = Annotated[bool, Parameter(name="--json", help="Print one JSON object instead of text.", show_default=False)]
 Device = Annotated[str | None, Parameter(help="cpu, cuda, cuda:1 and so on. The default is CUDA if there is one.")]
 SettingPairs = Annotated[

@@ -76,7 +76,9 @@ def reconstruct(
             result = reconstructor(part)
             if errors is not None:
                 if result.std is None:
-                    raise InputError(f"{std}: {result.method} gives no error map: leave out --std, or use wiener-net")
+                    raise InputError(
+                        f"{std}: {result.method} gives no error map: leave out --std, or use wiener or wiener-net"
+                    )
                 errors.add(result.std)
             if isinstance(images, SkyOutput):
                 images.add(part, result)

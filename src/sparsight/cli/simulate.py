@@ -23,7 +23,7 @@ def simulate(
     *,
     output: Output,
     instrument: Spec = "spider",
-    snr: Snr = 30.0,
+    snr: Snr = None,
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
     cell: str | None = None,
     settings: SettingPairs = None,
@@ -43,6 +43,7 @@ def simulate(
     from sparsight.files.instrument_spec import instrument_files, read_instrument
     from sparsight.files.observations import WRITERS, write_parts
     from sparsight.instruments import Interferometer, Sky
+    from sparsight.instruments.kinds import usual_snr
     from sparsight.instruments.sky import read_angle
     from sparsight.memory import require_memory
 
@@ -50,6 +51,7 @@ def simulate(
     if cell is not None and not isinstance(chosen, Interferometer):
         raise InputError("--cell is for an interferometer that is given by its uv coverage: leave it out")
     sky = None if cell is None else Sky(cell=read_angle(cell))
+    snr = usual_snr(chosen) if snr is None else snr
     paths = gather_images(images)
     check_output(output, [*paths, *instrument_files(instrument)], WRITERS)
     require_space(output, 8 * len(paths) * chosen.count)
@@ -86,4 +88,6 @@ def simulate(
     if others := sum(len(same) for _, same in groups[_MAX_NOTES:]):
         say(f"{counted(others, 'more image')} of other sizes: centre-cropped and resized in the same way")
     noise = "without noise" if snr == np.inf else f"at {snr:g} dB"
+    if usual_snr(chosen) == np.inf:
+        noise = "with photon noise" + ("" if snr == np.inf else f", and more {noise}")
     say(f"Wrote {output}: {counted(len(paths), 'frame')} of {chosen.count:,} samples {noise}")

@@ -7,7 +7,7 @@ import numpy as np
 from sparsight.cli.console import counted
 from sparsight.instruments import Result
 
-_PER_FRAME = {"sigma": float, "chi2": float, "converged": bool, "fits": bool}
+_PER_FRAME = {"sigma": float, "chi2": float, "converged": bool, "fits": bool, "plausible": bool}
 
 
 class Tally:

@@ -84,8 +84,9 @@ class Comparison:
         level, found = usual_level(self._levels), []
         for image, reason in choose_examples(table.scores["psnr"][:, level]).items():
             frame = self._bench.measure(self._paths[image], self._truth(image), self._levels[level])
-            images = [runner(frame).image for runner in self.runners.values()]
-            found.append(Example(image, level, reason, frame.truth, np.nan_to_num(images, posinf=0, neginf=0)))
+            results = [runner(frame) for runner in self.runners.values()]
+            images = np.nan_to_num([each.image for each in results], posinf=0, neginf=0)
+            found.append(Example(image, level, reason, frame.truth, images, [each.std for each in results]))
         return found
 
     def _truth(self, image: int) -> np.ndarray:

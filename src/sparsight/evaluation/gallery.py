@@ -15,13 +15,16 @@ _MAX_SIDE = 384
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    """An image and a level of a table, with the truth (H, W) and what each method made of it, (methods, H, W)."""
+    """An image and a level of a table, with the truth (H, W) and what each method made of it, (methods, H, W),
+    with the error maps of those that have one.
+    """
 
     image: int
     level: int
     reason: str
     truth: np.ndarray
     results: np.ndarray
+    stds: list[np.ndarray | None]
 
 
 def usual_level(levels: Sequence[float]) -> int:

@@ -1,6 +1,7 @@
 """The report of a comparison: one HTML file that needs no other file, no network and no script."""
 
-from collections.abc import Sequence
+import csv
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from markupsafe import Markup
 from sparsight import __version__
 from sparsight.errors import visible
 from sparsight.evaluation import gallery, plots, wording
-from sparsight.evaluation.names import level_name
+from sparsight.evaluation.names import cell, level_name
 from sparsight.evaluation.result import Evaluation
 from sparsight.evaluation.statistics import METRICS
 from sparsight.evaluation.table import COVERAGE_FACTOR
@@ -52,6 +53,22 @@ def write_report(path: Path, evaluation: Evaluation, examples: Sequence[gallery.
         error_scale=gallery.error_picture(np.linspace(-1, 1, 256)[None], 1),
         coverage_factor=COVERAGE_FACTOR,
     )
+
+
+def write_rows(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    """A CSV file in which text stays text for a spreadsheet, and what is unknown is empty."""
+
+    def shown(value: object) -> object:
+        if isinstance(value, float | np.floating):
+            return "" if np.isnan(value) else f"{value:.6g}"
+        return cell(value) if isinstance(value, str) else value
+
+    plain = all(value.isascii() for row in rows for value in row.values() if isinstance(value, str))
+    with (
+        atomic_output(path) as temporary,
+        temporary.open("w", newline="", encoding="utf-8" if plain else "utf-8-sig") as file,
+    ):
+        csv.writer(file).writerows([rows[0], *(map(shown, row.values()) for row in rows)])
 
 
 def write_page(path: Path, template: str, **contents: object) -> None:

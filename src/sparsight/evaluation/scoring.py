@@ -14,7 +14,7 @@ from torch import Tensor
 from sparsight.evaluation.entries import Entry
 from sparsight.evaluation.table import COVERAGE_FACTOR
 from sparsight.evaluation.truths import noise_generator
-from sparsight.instruments import Instrument, Result, SinglePixel
+from sparsight.instruments import Instrument, Observation, Result, SinglePixel
 from sparsight.methods.reconstructor import Reconstructor
 from sparsight.operators.build import operator
 from sparsight.operators.simulate import simulate
@@ -56,7 +56,8 @@ class Bench:
         row |= {metric.__name__: float(metric(image, frame.truth)) for metric in (psnr, ssim, rmse)}
         if frame.sigma > 0:
             residual = (frame.values - self._operator(image).numpy()) / frame.sigma
-            row["chi2"] = float(np.mean(np.abs(residual) ** 2))
+            flags = Observation(frame.values, self._instrument).flags
+            row["chi2"] = float(np.mean(np.abs(residual if flags is None else residual[~flags]) ** 2))
         if result.std is not None:
             row["coverage"] = float(np.mean(np.abs(image - frame.truth) <= COVERAGE_FACTOR * result.std))
         return row

@@ -10,6 +10,7 @@ from sparsight.instruments.kinds import (
     has_physics,
     instrument_fields,
     is_hadamard,
+    optics,
     require_instrument,
     stands_for,
 )
@@ -36,6 +37,7 @@ __all__ = [
     "has_physics",
     "instrument_fields",
     "is_hadamard",
+    "optics",
     "require_instrument",
     "stands_for",
 ]

@@ -41,6 +41,16 @@ def has_physics(instrument: Instrument) -> bool:
     return not isinstance(instrument, Unknown) or instrument.matrix is not None
 
 
+def optics(instrument: Instrument) -> dict[str, float]:
+    """How an interferometer's measurement differs from a plain Fourier transform, if it does."""
+    return instrument.optics if isinstance(instrument, Spider) else {}
+
+
+def usual_snr(instrument: Instrument) -> float:
+    """The noise that a simulation adds unless it is told, in dB."""
+    return np.inf if isinstance(instrument, Spider) and instrument.photons else 30.0
+
+
 def is_hadamard(instrument: Instrument) -> bool:
     return isinstance(instrument, SinglePixel) and instrument.walsh is not None
 
@@ -92,6 +102,7 @@ def differences(first: Instrument, second: Instrument) -> list[str]:
     elif isinstance(first, Interferometric) and isinstance(second, Interferometric):
         gap = np.abs(first.uv - second.uv).max()
         samples = [f"uv coordinates up to {gap:.2g} radians per pixel apart"] if gap > _UV_TOLERANCE else []
+        samples += ["other optics"] if optics(first) != optics(second) else []
     elif isinstance(first, SinglePixel) and isinstance(second, SinglePixel):
         samples = [] if first.shape == second.shape and _same_patterns(first, second) else ["other patterns"]
     else:

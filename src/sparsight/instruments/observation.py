@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sparsight.errors import InputError
 from sparsight.instruments.kinds import Instrument, require_instrument
 from sparsight.instruments.sky import Sky
+from sparsight.instruments.spider import Spider
 from sparsight.instruments.unknown import Unknown
 
 
@@ -51,6 +52,8 @@ class Observation:
             values = instrument.rows(values)
         self.values = _as_values(values, instrument)
         self.flags = None if flags is None else _fitted("flags", flags, self.values.shape, "biu").astype(bool)
+        if isinstance(instrument, Spider) and instrument.dead_lenslets:
+            self.flags = instrument.dead | (False if self.flags is None else self.flags)
         self.sigma = None if sigma is None else _fitted("sigma", sigma, self.values.shape, "fiu").astype(np.float64)
 
         self._refuse(~np.isfinite(self.values), "is NaN or infinite: flag it or remove it", first_frame)

@@ -10,11 +10,14 @@ import numpy as np
 class Result:
     """Images (..., H, W) and how well they fit their data.
 
-    `sigma`, `chi2`, `converged` and `fits` hold one entry per frame: plain values for one frame, else arrays with the
-    values' leading axes. `sigma` is the noise that was given (its root mean square, if uneven) or estimated; `chi2` is
-    the mean of |residual / sigma|² over unflagged samples. Both are NaN where the method neither was given a sigma
-    nor estimates one. `fits` is false where the method found that no image explains the data. `seconds` is the
-    time of the whole call. An image that is only a weighted adjoint has its `weighting` and robustness.
+    `sigma`, `chi2`, `converged`, `fits` and `plausible` hold one entry per frame: plain values for one frame, else
+    arrays with the values' leading axes. `sigma` is the noise that was given (its root mean square, if uneven) or
+    estimated; `chi2` is the mean of |residual / sigma|² over unflagged samples. Both are NaN where the method neither
+    was given a sigma nor estimates one. `fits` is false where the method found that no image explains the data.
+    `seconds` is the time of the whole call. `plausible` is false where the data are unlike any that the instrument
+    would give.
+
+    An image that is only a weighted adjoint has its `weighting` and robustness.
     """
 
     image: np.ndarray
@@ -26,4 +29,5 @@ class Result:
     seconds: float
     method: str
     fits: bool | np.ndarray = True
+    plausible: bool | np.ndarray = True
     weighting: tuple[Literal["natural", "uniform", "robust"], float] | None = None

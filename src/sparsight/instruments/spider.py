@@ -3,11 +3,13 @@
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
 from sparsight.instruments.interferometer import BAND_EDGE
 from sparsight.instruments.limits import MAX_SAMPLES, Shape
 from sparsight.settings import Settings
+
+_INNER_RADIUS = 0.052
 
 
 class Spider(Settings):
@@ -16,6 +18,7 @@ class Spider(Settings):
     Spoke p lies at angle 2πp / spokes. Its lenslets form `lenslets / 2` nested pairs, with baselines
     (1, 3, ..., lenslets − 1) / (lenslets − 1) × `longest_baseline`, unless `baselines` lists others. Each is measured
     at `bins` wavelengths spread evenly over `spectral_range`. Samples run by spoke, then baseline, then wavelength.
+    The keywords from `taper` on add physical effects, and are all off by default.
     """
 
     is_complex: ClassVar[bool] = True
@@ -30,6 +33,16 @@ class Spider(Settings):
     bins: int = Field(default=10, ge=1)
     pixel_size: PositiveFloat = 0.25e-6
     shape: Shape = (256, 256)
+    inner_radius: PositiveFloat | None = None
+    taper: bool = False
+    smearing: bool = False
+    total_flux: bool = False
+    dead_lenslets: tuple[tuple[NonNegativeInt, NonNegativeInt], ...] = ()
+    photons: PositiveFloat | None = None
+    read_noise: NonNegativeFloat = 0.0
+    gain_error: NonNegativeFloat = 0.0
+    phase_error: NonNegativeFloat = 0.0
+    seed: NonNegativeInt = 0
 
     @model_validator(mode="before")
     @classmethod
@@ -41,13 +54,19 @@ class Spider(Settings):
 
     @model_validator(mode="after")
     def _check_hardware(self) -> Self:
-        if self.baselines is None:
-            closest = self.longest_baseline / (self.lenslets - 1)
-        elif self.lenslets != 2 * len(self.baselines) or not np.isclose(self.longest_baseline, max(self.baselines)):
+        listed = self.baselines
+        if listed and (self.lenslets != 2 * len(listed) or not np.isclose(self.longest_baseline, max(listed))):
             raise ValueError("baselines disagrees with lenslets or longest_baseline: give baselines alone")
-        else:
-            closest = min(self.baselines)
-        if closest < self.lenslet_diameter:
+        if self.inner_radius is not None and self.inner_radius < self._least_radius * (1 - 1e-9):
+            raise ValueError(
+                f"the innermost lenslets of {self.spokes} spokes overlap at inner_radius {self.inner_radius:g} m: "
+                f"use {self._least_radius * 1.001:.4g} or more"
+            )
+        if outside := [each for each in self.dead_lenslets if each[0] >= self.spokes or each[1] >= self.lenslets]:
+            raise ValueError(f"there is no lenslet {list(outside[0])}: give [spoke, lenslet], each counted from 0")
+        if self.read_noise and self.photons is None:
+            raise ValueError("read_noise is in electrons, and needs a budget to compare with: give photons too")
+        if (closest := np.diff(self.lenslet_radii).min()) < self.lenslet_diameter * (1 - 1e-9):
             raise ValueError(
                 f"lenslets of {self.lenslet_diameter:g} m diameter overlap at {closest:.3g} m apart: "
                 "use fewer or smaller lenslets, or longer baselines (lengths are in metres)"
@@ -66,7 +85,56 @@ class Spider(Settings):
     @property
     def count(self) -> int:
         """The number of samples in a frame, M."""
-        return self.spokes * (self.lenslets // 2) * self.bins
+        return self.spokes * (self.lenslets // 2) * self.bins + self.total_flux
+
+    @property
+    def _least_radius(self) -> float:
+        return self.lenslet_diameter / (2 * np.sin(np.pi / max(2, self.spokes)))
+
+    @property
+    def lenslet_radii(self) -> np.ndarray:
+        """Each lenslet's distance from the centre along its card, rising. Pairs are nested about the card's middle."""
+        inner, halves = self.inner_radius or max(_INNER_RADIUS, self._least_radius), np.sort(self.baseline_lengths) / 2
+        return inner + halves[-1] + np.concatenate([-halves[::-1], halves])
+
+    @property
+    def lenslet_positions(self) -> np.ndarray:
+        """(spokes, lenslets, 2), in metres."""
+        angles = 2 * np.pi * np.arange(self.spokes) / self.spokes
+        return np.stack([np.outer(wave(angles), self.lenslet_radii) for wave in (np.cos, np.sin)], axis=-1)
+
+    @property
+    def directions(self) -> int:
+        """Opposite spokes measure the same thing."""
+        return self.spokes if self.spokes % 2 else self.spokes // 2
+
+    @property
+    def dead(self) -> np.ndarray:
+        """Which samples have a dead lenslet, (M,)."""
+        dead, nested = np.zeros((self.spokes, self.lenslets // 2, self.bins), bool), self.baseline_lengths.argsort()
+        for spoke, lenslet in self.dead_lenslets:
+            dead[spoke, nested[abs(2 * lenslet + 1 - self.lenslets) // 2]] = True
+        return np.pad(dead.ravel(), (0, int(self.total_flux)))
+
+    @property
+    def optics(self) -> dict[str, float]:
+        """What the measurement depends on besides `uv`; empty for a plain Fourier transform."""
+        if not (self.taper or self.smearing):
+            return {}
+        scale = {"taper's scale": self.taper * self.lenslet_diameter * self.pixel_size / self.wavelengths.mean()}
+        return scale | {"smearing": self.smearing * self.bin_width / self.wavelengths.mean(), "bins": self.bins}
+
+    @property
+    def bin_width(self) -> float:
+        """In metres: the spacing of the wavelengths, or the whole range for a single bin."""
+        return (self.spectral_range[1] - self.spectral_range[0]) / max(1, self.bins - 1)
+
+    @property
+    def sample_bins(self) -> np.ndarray:
+        """Each sample's spectral bin, (M,). The total-flux channel sees through the middle one's optics."""
+        bins = np.arange(self.count) % self.bins
+        bins[self.count - self.total_flux :] = self.bins // 2
+        return bins
 
     @property
     def baseline_lengths(self) -> np.ndarray:
@@ -87,4 +155,5 @@ class Spider(Settings):
         """(M, 2), in radians per pixel."""
         radii = 2 * np.pi * self.pixel_size * np.outer(self.baseline_lengths, 1 / self.wavelengths).ravel()
         angles = 2 * np.pi * np.arange(self.spokes) / self.spokes
-        return np.stack([np.outer(np.cos(angles), radii).ravel(), np.outer(np.sin(angles), radii).ravel()], axis=1)
+        uv = np.stack([np.outer(np.cos(angles), radii).ravel(), np.outer(np.sin(angles), radii).ravel()], axis=1)
+        return np.pad(uv, ((0, 1), (0, 0))) if self.total_flux else uv

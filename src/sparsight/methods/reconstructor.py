@@ -10,12 +10,23 @@ import torch
 from numpy.typing import ArrayLike
 
 from sparsight.errors import InputError
-from sparsight.instruments import Instrument, Observation, Result, Unknown, differences, require_instrument, stands_for
+from sparsight.instruments import (
+    Instrument,
+    Observation,
+    Result,
+    Unknown,
+    differences,
+    is_hadamard,
+    require_instrument,
+    stands_for,
+)
 from sparsight.memory import require_memory
 from sparsight.methods.assembly import assemble
 from sparsight.methods.models import DEFAULT_MODEL, Model, find_model, is_name, read_model, write_model
 from sparsight.methods.table import default_method, find_method
 from sparsight.operators.base import Operator
+from sparsight.operators.build import operator
+from sparsight.solvers.data_check import CAUSES, HADAMARD_CAUSES, DataCheck, residual_is_noise
 from sparsight.solvers.frames import Estimate, Frames, normalise, power
 
 ModelSource = str | os.PathLike[str] | Model
@@ -28,7 +39,8 @@ class Reconstructor:
     """Turns an instrument's frames into images.
 
     `model` is the name of shipped weights or a model file; a file also supplies the method and the instrument where
-    those are not given. `device` defaults to CUDA if there is one. Other keywords are the method's settings.
+    those are not given. `device` defaults to CUDA if there is one. Without `check`, the data are
+    not tested against the instrument. Other keywords are the method's settings.
     """
 
     def __init__(
@@ -38,6 +50,7 @@ class Reconstructor:
         model: ModelSource | None = None,
         *,
         device: str | torch.device | None = None,
+        check: bool = True,
         **settings: Any,
     ) -> None:
         if instrument is not None:
@@ -60,6 +73,9 @@ class Reconstructor:
             self.operator.to(self.device)
         self._keeps_units = find_method(self.method).needs == "nothing"
         self._module.to(self.device).eval()
+        self._check, self._checker = find_method(self.method).check if check else "none", None
+        if self._check == "separate" and DataCheck.serves(instrument):
+            self._checker = DataCheck(instrument, operator(instrument)).to(self.device)
         self.model = stored
         # How the weights were made; None for a method that has none.
         self.training = None if stored is None else stored.training
@@ -92,6 +108,13 @@ class Reconstructor:
                 f"{self.method} found no image that fits the data (check sigma, the instrument and the calibration) "
                 f"on {failed} of {count} frames"
             )
+        if failed := np.count_nonzero(~columns["plausible"]):
+            finding = (
+                f"the readings are unlike those of an ordinary scene (check {HADAMARD_CAUSES})"
+                if is_hadamard(self.instrument)
+                else f"the instrument's model does not explain the data (check {CAUSES})"
+            )
+            warnings.append(f"{finding} on {failed} of {count} frames")
         fields: dict[str, Any] = {name: rows.reshape((*leading, *rows.shape[1:])) for name, rows in columns.items()}
         fields = {"std": None} | {name: rows if rows.ndim else rows.item() for name, rows in fields.items()}
         fields["weighting"] = getattr(self._module, "weighting", None)
@@ -127,13 +150,13 @@ class Reconstructor:
     def _solve(self, observation: Observation, part: slice) -> dict[str, np.ndarray]:
         frames, scale = normalise(observation, part, self.device, self._keeps_units)
         estimate: Estimate = self._module(frames)
-        sigma, chi2 = self._goodness(
+        sigma, chi2, plausible = self._goodness(
             frames, estimate, exact=observation.sigma is not None and not observation.sigma.any()
         )
         if isinstance(self.instrument, Unknown):
             sigma = sigma / self.instrument.typical_gain
         found = {"sigma": sigma * scale[:, 0], "chi2": np.where(scale[:, 0] == 0, 0 * chi2, chi2)}
-        for name, verdicts in (("converged", estimate.converged), ("fits", estimate.fits)):
+        for name, verdicts in (("converged", estimate.converged), ("fits", estimate.fits), ("plausible", plausible)):
             found[name] = np.ones(len(scale), bool) if verdicts is None else verdicts.cpu().numpy()
         # Images are float32 unless their units lie outside its range.
         in_range = ((scale == 0) | (np.abs(np.log10(scale + 1e-300)) < 30)).all()
@@ -143,16 +166,21 @@ class Reconstructor:
                 found[name] = maps.cpu().numpy() * factor
         return found
 
-    def _goodness(self, frames: Frames, estimate: Estimate, exact: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Each frame's sigma and reduced chi-squared. Noise-free data are judged by the noise the method assumed."""
+    def _goodness(
+        self, frames: Frames, estimate: Estimate, exact: bool
+    ) -> tuple[np.ndarray, np.ndarray, torch.Tensor | None]:
+        """Each frame's sigma, chi-squared and plausibility. Noise-free data are judged by the assumed noise."""
+        plausible = None if self._checker is None else self._checker(frames)
         sigma = estimate.sigma if frames.sigma is None or exact else frames.sigma
         if sigma is None:
-            return np.full(len(frames.values), np.nan), np.full(len(frames.values), np.nan)
+            return np.full(len(frames.values), np.nan), np.full(len(frames.values), np.nan), plausible
         if (residual := estimate.residual) is None:
             residual = frames.values - (torch.nan if self.operator is None else self.operator(estimate.image))
         chi2 = frames.mean(power(residual) / sigma.square())
+        if self._check == "own" and (plausible := estimate.plausible) is None and estimate.sigma is not None:
+            plausible = residual_is_noise(frames, residual, estimate.sigma)
         typical = sigma if sigma.shape[1] == 1 else frames.mean(sigma.square()).sqrt()
-        return typical[:, 0].double().cpu().numpy(), chi2[:, 0].double().cpu().numpy()
+        return typical[:, 0].double().cpu().numpy(), chi2[:, 0].double().cpu().numpy(), plausible
 
     def __repr__(self) -> str:
         return f"Reconstructor({self.instrument!r}, method={self.method!r})"

@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from typing import Any, Literal
 
 from sparsight.errors import InputError
-from sparsight.instruments import Instrument, Interferometer, Interferometric, Spider, has_physics, is_hadamard
+from sparsight.instruments import Instrument, Interferometer, Interferometric, Spider, has_physics, is_hadamard, optics
 from sparsight.instruments.transform import TransformSettings
 from sparsight.networks.settings import (
     DcanSettings,
@@ -26,7 +26,8 @@ class Method:
     """`builder` names a torch module, imported on use: made from (instrument, operator, settings), it maps `Frames` to
     an `Estimate`. A learned method has a `recipe`, the settings that its training starts from, which `camera_recipe`
     changes for real values. Weights that are `tied` serve only the instrument that they were trained for. A method that
-    `needs` nothing of the instrument learns it, and keeps the units of its training data.
+    `needs` nothing of the instrument learns it, and keeps the units of its training data. `check` says
+    whether the data are checked by the method's own fit, or by one of their own.
     """
 
     name: str
@@ -37,6 +38,7 @@ class Method:
     tied: bool = False
     camera_recipe: Mapping[str, Any] = field(default_factory=dict)
     needs: Literal["coverage", "physics", "nothing"] = "physics"
+    check: Literal["own", "separate", "none"] = "separate"
 
     @property
     def learned(self) -> bool:
@@ -45,8 +47,10 @@ class Method:
     def require(self, instrument: Instrument) -> None:
         if self.needs != "nothing" and not has_physics(instrument):
             raise InputError(f"{self.name} needs a model of the instrument: name the instrument, or use two-step")
-        if self.needs == "coverage" and not isinstance(instrument, Interferometric):
-            raise InputError(f"{self.name} is for interferometers only: use unet or wiener-net")
+        if self.needs == "coverage" and (optics(instrument) or not isinstance(instrument, Interferometric)):
+            raise InputError(
+                f"{self.name} is for interferometers only, without taper or smearing: use unet or wiener-net"
+            )
 
     def build(self, instrument: Instrument, operator: object, settings: TransformSettings) -> Any:
         return resolve_name(f"sparsight.{self.builder}")(instrument, operator, settings)
@@ -57,17 +61,20 @@ _DENSE = {"learning_rate": 0.01, "weight_decay": 0.05, "snr": 30, "batch": 16, "
 
 
 def _dense(name: str, summary: str, settings: type[TransformSettings]) -> Method:
-    return Method(name, summary, "networks.dense_first:DenseFirst", settings, _DENSE, tied=True, needs="nothing")
+    return Method(
+        name, summary, "networks.dense_first:DenseFirst", settings, _DENSE, tied=True, needs="nothing", check="none"
+    )
 
 
 METHODS = {
     method.name: method
     for method in (
-        Method("dirty", "the weighted adjoint", "solvers.pseudo_inverse:Dirty", DirtySettings),
+        Method("dirty", "the weighted adjoint", "solvers.pseudo_inverse:Dirty", DirtySettings, check="none"),
         Method(
             "pseudo-inverse",
             "the adjoint with uniform weights, or least squares",
             "solvers.pseudo_inverse:PseudoInverse",
+            check="none",
         ),
         Method("lsqr", "least squares, by LSQR", "solvers.lsqr:Lsqr", LsqrSettings),
         Method("twist", "least squares with a total variation or ℓ1 penalty", "solvers.twist:Twist", TwistSettings),
@@ -77,7 +84,7 @@ METHODS = {
             "solvers.primal_dual:PrimalDual",
             PrimalDualSettings,
         ),
-        Method("wiener", "the best linear estimate under a Gaussian prior", "solvers.wiener:Wiener"),
+        Method("wiener", "the best linear estimate under a Gaussian prior", "solvers.wiener:Wiener", check="own"),
         Method(
             "wiener-net",
             "`wiener`, then small networks that alternate with steps back to the data",
@@ -85,6 +92,7 @@ METHODS = {
             WienerNetSettings,
             recipe={"learning_rate": 0.015, "weight_decay": 0.02},
             camera_recipe={"learning_rate": 0.008, "batch": 16, "snr": (-15, 25), "quiet": 0.15, "unknown_noise": 0.7},
+            check="own",
         ),
         Method(
             "unet",

@@ -4,13 +4,14 @@ from functools import partial
 from typing import Any
 
 from sparsight.errors import InputError
-from sparsight.instruments import Instrument, Interferometric, SinglePixel, require_instrument
+from sparsight.instruments import Instrument, Interferometric, SinglePixel, Spider, optics, require_instrument
 from sparsight.instruments.transform import TransformSettings
 from sparsight.operators.base import Operator
 from sparsight.operators.dense import Dense
 from sparsight.operators.hadamard import Hadamard
 from sparsight.operators.nudft import NUDFT
 from sparsight.operators.nufft import nufft
+from sparsight.operators.optics import Optics
 from sparsight.operators.radon import NURadon
 from sparsight.operators.sub_scale import SubScale
 
@@ -25,8 +26,8 @@ def operator(instrument: Instrument, *, scale: int = 0, **settings: Any) -> Oper
         raise InputError(f"scale is {scale!r}: give a whole number of halvings, from 0 to 14")
     if not scale:
         return build(instrument)
-    if not isinstance(instrument, Interferometric):
-        raise InputError("only an interferometer has coarser scales: leave scale out")
+    if not isinstance(instrument, Interferometric) or optics(instrument):
+        raise InputError("only an interferometer without taper or smearing has coarser scales: leave scale out")
     return SubScale(instrument, scale, build)
 
 
@@ -41,6 +42,10 @@ def build_operator(instrument: Instrument, settings: TransformSettings) -> Opera
         if (matrix := instrument.matrix) is None:
             raise InputError("this instrument's physics is unknown, so it has no operator: name the instrument")
         return Dense(matrix)
+    if isinstance(instrument, Spider) and instrument.optics:
+        if settings.transform != "nufft":
+            raise InputError(f"the {settings.transform} transform has no taper or smearing: leave transform out")
+        return Optics(instrument, settings.oversampling, settings.kernel_width)
     if settings.transform == "nudft":
         return NUDFT(instrument.uv, instrument.shape)
     kind = NURadon if settings.transform == "radon" else nufft
@@ -49,4 +54,4 @@ def build_operator(instrument: Instrument, settings: TransformSettings) -> Opera
 
 def rough_operator(instrument: Interferometric) -> Operator:
     """A cheaper operator with an error under 1 %, for hints to a network and for small changes to an image."""
-    return nufft(instrument.uv, instrument.shape, oversampling=1.25, width=4)
+    return build_operator(instrument, TransformSettings(oversampling=1.25, kernel_width=4))

@@ -17,11 +17,12 @@ _PANEL, _GAP, _TITLE, _MARGIN = 2.45, 0.06, 0.42, 0.14
 
 
 class Column(NamedTuple):
-    """A method's images (n, H, W) and its time per frame."""
+    """A method's images (n, H, W) with its time per frame and its error maps."""
 
     method: str
     images: np.ndarray
     seconds: float
+    std: np.ndarray | None = None
 
 
 def comparison_figure(
@@ -29,7 +30,9 @@ def comparison_figure(
 ) -> Figure:
     """A row for each of at least three truths (n, H, W) in 0..1, beside the instrument, its PSF and the caption."""
     step = _PANEL + _GAP
-    width, height = step * (2 + len(columns)) + 2 * _MARGIN, step * len(truths) + _TITLE + _MARGIN
+    maps = columns[-1].std
+    across = 1 + len(columns) + (maps is not None)
+    width, height = step * (1 + across) + 2 * _MARGIN, step * len(truths) + _TITLE + _MARGIN
     figure = Figure(figsize=(width, height))
 
     def panel(row: int, column: int, inset: float = 0) -> Axes:
@@ -53,11 +56,11 @@ def comparison_figure(
     text.set_axis_off()
     text.text(0, 1, caption, va="top", fontsize=9.5, linespacing=1.5, parse_math=False)
 
-    grid = np.array([[panel(row, 1 + index) for index in range(1 + len(columns))] for row in range(len(truths))])
+    grid = np.array([[panel(row, 1 + index) for index in range(across)] for row in range(len(truths))])
     grid[0, 0].set_title("truth")
     for axes, truth in zip(grid[:, 0], truths, strict=True):
         _draw_image(axes, truth)
-    for panels, column in zip(grid.T[1:], columns, strict=True):
+    for panels, column in zip(grid.T[1:], columns, strict=False):
         panels[0].set_title(f"{column.method}, {1000 * column.seconds:.1f} ms", parse_math=False)
         for axes, image, truth in zip(panels, column.images, truths, strict=True):
             # An image that lacks the scene's mean would be half black; its score is still that of its own values.
@@ -66,6 +69,12 @@ def comparison_figure(
             label = f"{psnr(image, truth):.1f} dB" + (", shown with the true mean" if lifted else "")
             box = {"facecolor": "black", "alpha": 0.65, "linewidth": 0, "pad": 3}
             axes.text(0.03, 0.035, label, transform=axes.transAxes, color="white", fontsize=9, bbox=box)
+    if maps is not None:
+        top = float(f"{np.quantile(maps, 0.995):.1g}")
+        grid[0, -1].set_title(f"its error map, 0 to {top:g}")
+        for axes, std in zip(grid[:, -1], maps, strict=True):
+            axes.imshow(std, "magma", vmin=0, vmax=top)
+            axes.set_axis_off()
     return figure
 
 

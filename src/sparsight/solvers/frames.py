@@ -49,7 +49,7 @@ class Estimate:
 
     `sigma` is the noise that the method assumed, (B, 1) or (B, M); `converged` is (B,), or None where nothing
     iterates; `residual` is `values − A image`, (B, M), where the method has it at hand; `fits` is (B,), and false
-    where the method found that no image explains the data.
+    where the method found that no image explains the data; `plausible` is its verdict on Hadamard data.
     """
 
     image: Tensor
@@ -58,6 +58,7 @@ class Estimate:
     converged: Tensor | None = None
     residual: Tensor | None = None
     fits: Tensor | None = None
+    plausible: Tensor | None = None
 
 
 def power(values: Tensor) -> Tensor:

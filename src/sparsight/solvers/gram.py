@@ -7,6 +7,7 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
+from sparsight.operators.base import Operator
 from sparsight.operators.quadrant import Quadrant
 from sparsight.solvers.prior import Prior
 
@@ -45,6 +46,7 @@ class Gram:
     """
 
     def __init__(self, uv: np.ndarray, shape: tuple[int, int]) -> None:
+        self._measured: tuple[Operator, np.ndarray] | None = None
         quadrant = Quadrant.fold(uv)
         mirrored = not np.bincount(quadrant.owners, quadrant.signs.prod(axis=1)).any()
         if mirrored:
@@ -75,8 +77,32 @@ class Gram:
             (weights.ravel(), (rows.ravel(), columns.ravel())), shape=(self.blocks * self.rows, 2 * len(uv))
         )
 
+    def measure_with(self, operator: Operator, groups: np.ndarray) -> None:
+        """Take A from an operator that has the Fourier sum's symmetries, and is quickest on one group at a time."""
+        self._measured = operator, groups
+
+    def _measured_matrices(self, prior: Prior, operator: Operator, groups: np.ndarray) -> Iterator[Tensor]:
+        for number, terms in enumerate(self._terms):
+            rotation = self.rotation[number * self.rows : (number + 1) * self.rows]
+            order = np.argsort(groups[rotation.indices[rotation.indptr[:-1]] // 2], kind="stable")
+            parities = np.zeros(prior.spectrum.shape, bool)
+            for vertical, horizontal in terms:
+                parities[vertical::2, horizontal::2] = True
+            root = torch.empty(self.rows, int(parities.sum()), dtype=torch.float64)
+            for rows in np.array_split(order, self.rows // 16 + 1):
+                values = torch.view_as_complex(
+                    torch.from_numpy(rotation[rows].toarray()).float().view(len(rows), -1, 2)
+                )
+                root[rows] = prior.colour_adjoint(operator.adjoint(values))[:, parities.ravel()].double()
+            yield root @ root.T
+
     def matrices(self, prior: Prior) -> Iterator[Tensor]:
         """Each block of `A C A'`, (rows, rows) in float64."""
+        return (
+            self._fourier_matrices(prior) if self._measured is None else self._measured_matrices(prior, *self._measured)
+        )
+
+    def _fourier_matrices(self, prior: Prior) -> Iterator[Tensor]:
         responses = [_responses(prior, axis, self._points[:, 1 - axis]) for axis in (0, 1)]
         responses[0] *= self._gains[:, None]
 

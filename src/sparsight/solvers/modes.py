@@ -98,8 +98,10 @@ class Modes(ModeBasis):
     strong modes. V is then small enough to stay in the processor's cache, whose bandwidth bounds the step.
     """
 
-    def __init__(self, gram: Gram, prior: Prior, cutoff: float, uv: np.ndarray, shape: tuple[int, int]) -> None:
-        key = hashlib.sha256(repr((_REVISION, shape, f"{cutoff:.3e}")).encode())
+    def __init__(
+        self, gram: Gram, prior: Prior, cutoff: float, uv: np.ndarray, shape: tuple[int, int], optics: dict[str, float]
+    ) -> None:
+        key = hashlib.sha256(repr((_REVISION, shape, f"{cutoff:.3e}", *optics.values())).encode())
         key.update(uv.tobytes())
         key.update(prior.spectrum[0].astype(np.float16).tobytes())
         arrays = cached_arrays(key.hexdigest()[:32], lambda: _factorise(gram, prior, cutoff))

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sparsight.instruments import Instrument, Interferometer, Interferometric
+from sparsight.instruments import Instrument, Interferometer, Interferometric, optics
 from sparsight.memory import require_memory
 from sparsight.operators.base import Operator
 from sparsight.operators.dense import Dense
@@ -53,7 +53,7 @@ class PrimalDual(nn.Module):
         )
         self._toeplitz: Toeplitz | None = None
         crowded = operator.count >= max(_MANY_SAMPLES, self._pixels / 4) and self._form == "unconstrained"
-        if crowded and isinstance(instrument, Interferometric):
+        if crowded and isinstance(instrument, Interferometric) and not optics(instrument):
             self._toeplitz, self._gains = (
                 Toeplitz(instrument.uv, instrument.shape),
                 Constant(np.full(1, 1 / self._pixels)),

@@ -47,7 +47,7 @@ class PrimalDualSettings(TransformSettings):
     tolerance: float = Field(default=0.01, gt=0, lt=1, description="the relative duality gap that counts as converged")
     stop_early: bool = Field(default=True, description="stop on convergence; if false, run exactly `iterations`")
     max_chi2: float = Field(
-        default=25.0,
+        default=10.0,
         gt=0,
         description="unconstrained: a reduced chi-squared above this means that no image fits the data",
     )

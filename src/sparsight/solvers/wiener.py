@@ -6,8 +6,12 @@ from sparsight.instruments import Instrument
 from sparsight.operators.base import Operator
 from sparsight.solvers import calibration
 from sparsight.solvers.frames import Estimate, Frames
-from sparsight.solvers.hadamard_step import build_step
+from sparsight.solvers.hadamard_step import HadamardStep, build_step
+from sparsight.solvers.linear_error import linear_error
 from sparsight.solvers.wiener_step import WienerStep
+
+# The readings' fourth moment over the prior's. Fewer than one training photograph in a hundred exceed it.
+_UNLIKE_A_PHOTOGRAPH = 6.0
 
 
 class Posterior:
@@ -17,7 +21,7 @@ class Posterior:
     """
 
     def __init__(self, step: WienerStep, frames: Frames) -> None:
-        self._step, self._good = step, frames.good
+        self._step, self._frames, self._good = step, frames, frames.good
         self.level, rest = calibration.level_and_rest(step, frames)
         sigma = calibration.estimate_sigma(step, frames, self.level, rest) if frames.sigma is None else frames.sigma
         self.contrast = calibration.contrast(step, frames, self.level, rest, sigma)
@@ -35,12 +39,17 @@ class Posterior:
             self._converged = converged if self._converged is None else converged & self._converged
         return correction
 
+    def likely_scene(self) -> Tensor:
+        """(B,). Hadamard readings fit some image in any order, so ask whether the prior could have drawn that image."""
+        spread = self.values.square() / (self._step.variances.like(self.noise) + self.noise)
+        return ~(self._frames.mean(spread.square())[:, 0] / 3 > _UNLIKE_A_PHOTOGRAPH)
+
     def estimate(self, image: Tensor, std: Tensor | None = None) -> Estimate:
         """Back in the units of the frames."""
         level, contrast = self.level[..., None], self.contrast[..., None]
-        return Estimate(
-            level.addcmul(contrast, image), None if std is None else contrast * std, self.sigma, self._converged
-        )
+        likely = self.likely_scene() if isinstance(self._step, HadamardStep) else None
+        image, std = level.addcmul(contrast, image), None if std is None else contrast * std
+        return Estimate(image, std, self.sigma, self._converged, plausible=likely)
 
 
 class Wiener(nn.Module):
@@ -51,4 +60,5 @@ class Wiener(nn.Module):
 
     def forward(self, frames: Frames) -> Estimate:
         posterior = Posterior(self._step, frames)
-        return posterior.estimate(posterior.correction())
+        image, freedom = posterior.correction(), self._step.freedom(posterior.typical_noise, frames.good)
+        return posterior.estimate(image, linear_error(image, freedom, frames.values.is_complex()))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from sparsight.errors import InputError
-from sparsight.instruments import Instrument, Interferometric, fingerprint
+from sparsight.instruments import Instrument, Interferometric, Spider, fingerprint, optics
 from sparsight.memory import require_memory
 from sparsight.operators.base import Operator
 from sparsight.operators.linear import Constant, apply_linear
@@ -56,6 +56,10 @@ class WienerStep:
 
         Patterns without a sign respond to the mean far more than to anything else, so a camera's leave that out.
         """
+        if optics(self._instrument):
+            generator = torch.Generator().manual_seed(0)
+            draws = (self.prior.colour(torch.randn(8, self.prior.spectrum.size, generator=generator)) for _ in range(8))
+            return torch.cat([power(self.operator(each)) for each in draws]).mean(0).double().numpy()
         if isinstance(self._instrument, Interferometric):
             return sample_variances(self._instrument.uv, self.prior)
         root, flat = self._root(torch.float32), torch.from_numpy(self._flat.array).float()
@@ -72,7 +76,9 @@ class WienerStep:
         gram = Gram(instrument.uv, instrument.shape) if instrument.count <= 4 * MAX_ROWS else None
         if gram is None or gram.rows > MAX_ROWS:
             return None
-        return Modes(gram, self.prior, cutoff, instrument.uv, instrument.shape)
+        if isinstance(instrument, Spider) and instrument.optics:
+            gram.measure_with(self.operator, instrument.sample_bins)
+        return Modes(gram, self.prior, cutoff, instrument.uv, instrument.shape, optics(instrument))
 
     def _root(self, dtype: torch.dtype) -> Tensor:
         """A camera's L, (M, HW)."""
@@ -85,7 +91,7 @@ class WienerStep:
 
     def require_accuracy(self) -> None:
         """Refuse a transform too rough for the step, which amplifies its error as it does noise."""
-        if self.modes is None or not isinstance(self._instrument, Interferometric):
+        if self.modes is None or not isinstance(self._instrument, Interferometric) or optics(self._instrument):
             return
         image = torch.randn(self.operator.shape, generator=torch.Generator().manual_seed(0))
         some = slice(None, None, self.operator.count // 64 + 1)
@@ -124,6 +130,9 @@ class WienerStep:
 
     def misfit(self, values: Tensor, noise: Tensor, good: Tensor | None) -> Tensor:
         """What the step leaves unexplained of `values`, (B, M); zero under flags."""
+        if self.modes is not None and good is None and noise.shape[1] == 1:
+            variances = self.modes.variances.like(noise)
+            return values - self.modes.expand(self.modes.project(values) * variances / (variances + noise / self.parts))
         left = values - self._measure(self._solve(values, self._weights(noise, good))[0])
         return left if good is None else left * good
 

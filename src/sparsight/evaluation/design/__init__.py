@@ -1,0 +1,1 @@
+"""Comparing SPIDER layouts, and searching for better ones, with no training."""

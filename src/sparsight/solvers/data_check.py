@@ -1,0 +1,48 @@
+"""Whether the instrument's model can explain a frame, even if sigma was estimated from that same frame.
+
+An estimate of sigma absorbs the mean of the squared residuals, but not their shape: a wrong model leaves most of its
+misfit in the few strongest samples. So the test is on the mean of their fourth powers.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from sparsight.instruments import Instrument, Spider, is_hadamard
+from sparsight.operators.base import Operator
+from sparsight.solvers.frames import Frames, power
+from sparsight.solvers.hadamard_step import build_step
+from sparsight.solvers.wiener import Posterior
+
+# Over the fourth moment of pure noise. A sigma that is given may be a little off.
+_ESTIMATED, _GIVEN = 1.3, 3.0
+
+CAUSES = "the order of the samples, the instrument's layout, the phase calibration, outliers, and sigma"
+HADAMARD_CAUSES = "the order of the patterns and the sign of the readings; a test chart or a few points can do this too"
+
+
+def residual_is_noise(frames: Frames, residual: Tensor, sigma: Tensor) -> Tensor:
+    """(B,), for the residual of the Wiener estimate or a closer fit."""
+    moment = frames.mean((power(residual) / sigma.square()).square())[:, 0] / (2 if residual.is_complex() else 3)
+    return ~(moment > (_ESTIMATED if frames.sigma is None else _GIVEN) + 15 / residual.shape[1] ** 0.5)
+
+
+class DataCheck(nn.Module):
+    """The same tests, for methods whose own residual need not look like noise."""
+
+    def __init__(self, instrument: Instrument, operator: Operator) -> None:
+        super().__init__()
+        self._step, self._hadamard = build_step(instrument, operator, exact=False), is_hadamard(instrument)
+
+    @staticmethod
+    def serves(instrument: Instrument) -> bool:
+        """For other instruments the Wiener step would cost more than most methods do."""
+        return isinstance(instrument, Spider) or is_hadamard(instrument)
+
+    def forward(self, frames: Frames) -> Tensor:
+        step, posterior = self._step, Posterior(self._step, frames)
+        if self._hadamard:
+            return posterior.likely_scene()
+        if step.modes is None:
+            return torch.ones(len(frames.values), dtype=torch.bool, device=frames.values.device)
+        left = step.misfit(posterior.values, posterior.noise, frames.good)
+        return residual_is_noise(frames, left, posterior.noise.sqrt())
