@@ -1,11 +1,12 @@
 """The single-pixel camera of Shang et al.: 64×64 pixels and 1,024 Russian-Doll patterns.
 
-    python benchmarks/single_pixel.py IMAGES [quality] [speed] [pairs] [two-step]
+    python benchmarks/single_pixel.py IMAGES [quality] [speed] [pairs] [two-step] [first-step]
 
 IMAGES holds train/ and test/. `pairs` trains twice and `two-step` once, each for `--minutes`.
 """
 
 import argparse
+import time
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,13 @@ from speed import PlainUNet
 from timing import in_turns
 
 import sparsight as ss
+from sparsight.evaluation.study.material import Material
 from sparsight.files.images import fit_image, list_images, read_image
+from sparsight.networks.dense_first import DenseFirst
+from sparsight.networks.settings import TwoStepSettings
 from sparsight.quality.metrics import rmse, ssim
+from sparsight.solvers.frames import Frames
+from sparsight.training.lessons import prepare_dense
 
 CAMERA = ss.SinglePixel(count=1024)
 
@@ -76,7 +82,31 @@ def two_step(folder: Path, minutes: float) -> None:
     print(f"two-step at −5 dB: {scores(imager(ss.simulate(CAMERA, truths, -5, seed=0).values).image, truths)}")
 
 
-PARTS = {"quality": quality, "speed": speed, "pairs": pairs, "two-step": two_step}
+def first_step(folder: Path, minutes: float) -> None:
+    """Step 1 on 10,000 pairs at 10 dB: ours, ridge included, and the paper's batch norm and dense layer under Adam."""
+    scenes, truths = Material(folder, CAMERA.shape, 10_000).training, images(folder / "test")
+    rows, test = (torch.from_numpy(ss.simulate(CAMERA, each, 10, seed=0).values) for each in (scenes, truths))
+    targets, method = torch.from_numpy(scenes), DenseFirst(CAMERA, None, TwoStepSettings())
+    start = time.perf_counter()
+    prepare_dense(method, rows.double(), targets, fresh=True)
+    ours = time.perf_counter() - start
+    with torch.no_grad():
+        print(f"closed form: {ours:.2f} s, {scores(method.in_units(method.first(Frames(test))).numpy(), truths)}")
+
+    layers = torch.nn.Sequential(torch.nn.BatchNorm1d(CAMERA.count), torch.nn.Linear(CAMERA.count, scenes[0].size))
+    optimiser, epochs, start = torch.optim.Adam(layers.parameters(), 1e-3), 0, time.perf_counter()
+    while epochs < 100 and time.perf_counter() - start < 60 * minutes:
+        for batch in torch.randperm(len(rows)).split(50):
+            optimiser.zero_grad()
+            torch.nn.functional.mse_loss(layers(rows[batch]), targets[batch].flatten(1)).backward()
+            optimiser.step()
+        epochs += 1
+    spent, found = time.perf_counter() - start, layers.eval()(test).detach().view(truths.shape).numpy()
+    print(f"Adam: {spent / epochs:.2f} s an epoch, and after {epochs} of them {scores(found, truths)}")
+    print(f"100 epochs take {100 * spent / epochs / ours:.0f} times as long as the closed form")
+
+
+PARTS = {"first-step": first_step, "quality": quality, "speed": speed, "pairs": pairs, "two-step": two_step}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

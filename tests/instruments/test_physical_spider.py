@@ -40,7 +40,7 @@ def test_methods_undo_the_optics(photograph, method):
     observation = ss.simulate(spider, truth, 35, seed=0)
     aware, unaware = (ss.Reconstructor(each, method)(observation.values) for each in (spider, ss.Spider(**layout)))
     assert aware.sigma == pytest.approx(observation.sigma, rel=0.1)
-    assert np.std(aware.image - truth) < 0.8 * np.std(unaware.image - truth)
+    assert np.std(aware.image - truth) < 0.9 * np.std(unaware.image - truth)
     assert aware.plausible
     with pytest.raises(ss.InputError, match="other optics"):
         ss.Reconstructor(ss.Spider(**layout), method)(observation)

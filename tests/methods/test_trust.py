@@ -4,9 +4,8 @@ from functools import cache
 
 import numpy as np
 import pytest
-import skimage.color
 import skimage.data
-import skimage.transform
+from PIL import Image
 
 import sparsight as ss
 
@@ -16,9 +15,8 @@ imager = cache(ss.Reconstructor)
 
 @pytest.fixture(scope="module")
 def truths():
-    photographs = [skimage.data.camera(), skimage.data.coins()]
-    photographs += [skimage.color.rgb2gray(each()) for each in (skimage.data.astronaut, skimage.data.chelsea)]
-    return np.stack([skimage.transform.resize(each[:300, :300], (64, 64)) for each in photographs])
+    photographs = (getattr(skimage.data, name)() for name in ("camera", "coins", "astronaut", "chelsea"))
+    return np.stack([Image.fromarray(each).convert("L").resize((64, 64)) for each in photographs]) / 255
 
 
 @pytest.mark.parametrize("method", ["wiener", "wiener-net"])
