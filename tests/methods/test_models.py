@@ -56,6 +56,14 @@ def test_format_1_models_open_whole(method):
     np.testing.assert_allclose(imager(stored["values"]).image, stored[method], atol=2e-3)
 
 
+@pytest.mark.parametrize("name", ["camera", "fitted", "two-step", "dcan"])
+def test_format_1_models_of_cameras_open_whole(name):
+    stored = np.load(FORMAT_1 / "camera-images.npz")
+    np.testing.assert_allclose(
+        ss.load(FORMAT_1 / f"{name}.safetensors")(stored["values"]).image, stored[name], atol=2e-3
+    )
+
+
 def test_a_model_loads_in_a_fresh_process():
     code = f"import sparsight as ss; print(ss.load({str(FORMAT_1 / 'wiener-net.safetensors')!r}).instrument.spokes)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "9\n"
