@@ -24,10 +24,13 @@ from sparsight.memory import require_memory
 from sparsight.methods.assembly import assemble
 from sparsight.methods.models import DEFAULT_MODEL, Model, find_model, is_name, read_model, write_model
 from sparsight.methods.table import default_method, find_method
+from sparsight.networks.wiener_net import WienerNet
 from sparsight.operators.base import Operator
 from sparsight.operators.build import operator
-from sparsight.solvers.data_check import CAUSES, HADAMARD_CAUSES, DataCheck, residual_is_noise
+from sparsight.solvers.data_check import CAUSES, HADAMARD_CAUSES, check_frames, has_cheap_check, residual_is_noise
 from sparsight.solvers.frames import Estimate, Frames, normalise, power
+from sparsight.solvers.hadamard_step import build_step
+from sparsight.solvers.wiener_step import WienerStep
 
 ModelSource = str | os.PathLike[str] | Model
 
@@ -73,9 +76,11 @@ class Reconstructor:
             self.operator.to(self.device)
         self._keeps_units = find_method(self.method).needs == "nothing"
         self._module.to(self.device).eval()
-        self._check, self._checker = find_method(self.method).check if check else "none", None
-        if self._check == "separate" and DataCheck.serves(instrument):
-            self._checker = DataCheck(instrument, operator(instrument)).to(self.device)
+        self._check = find_method(self.method).check if check else "none"
+        self._step: WienerStep | None = None
+        if self._check == "separate" and has_cheap_check(instrument):
+            step = build_step(instrument, operator(instrument), exact=False)
+            self._step = None if step.modes is None else step
         self.model = stored
         # How the weights were made; None for a method that has none.
         self.training = None if stored is None else stored.training
@@ -170,7 +175,7 @@ class Reconstructor:
         self, frames: Frames, estimate: Estimate, exact: bool
     ) -> tuple[np.ndarray, np.ndarray, torch.Tensor | None]:
         """Each frame's sigma, chi-squared and plausibility. Noise-free data are judged by the assumed noise."""
-        plausible = None if self._checker is None else self._checker(frames)
+        plausible = None if self._step is None else check_frames(self._step, frames)
         sigma = estimate.sigma if frames.sigma is None or exact else frames.sigma
         if sigma is None:
             return np.full(len(frames.values), np.nan), np.full(len(frames.values), np.nan), plausible
@@ -179,6 +184,9 @@ class Reconstructor:
         chi2 = frames.mean(power(residual) / sigma.square())
         if self._check == "own" and (plausible := estimate.plausible) is None and estimate.sigma is not None:
             plausible = residual_is_noise(frames, residual, estimate.sigma)
+            if not plausible.all() and isinstance(self._module, WienerNet):
+                # The misfit may be the network's own.
+                plausible |= check_frames(self._module.step, frames)
         typical = sigma if sigma.shape[1] == 1 else frames.mean(sigma.square()).sqrt()
         return typical[:, 0].double().cpu().numpy(), chi2[:, 0].double().cpu().numpy(), plausible
 

@@ -38,19 +38,19 @@ class WienerNet(nn.Module):
     def __init__(self, instrument: Instrument, operator: Operator, settings: WienerNetSettings) -> None:
         super().__init__()
         self.network = _Weights(settings)
-        self._step, self._shape = build_step(instrument, operator, exact=False), instrument.shape
-        self._step.require_accuracy()
+        self.step, self._shape = build_step(instrument, operator, exact=False), instrument.shape
+        self.step.require_accuracy()
         self._guide = (
-            CoverageSteps(instrument, self._step)
+            CoverageSteps(instrument, self.step)
             if isinstance(instrument, Interferometric)
-            else PatternSteps(instrument, operator, self._step)
+            else PatternSteps(instrument, operator, self.step)
         )
         self._whole_tiles = [side + -side % MULTIPLE for side in instrument.shape]
 
     def forward(self, frames: Frames) -> Estimate:
         factors, lengths = self.network.steps.T[..., None, None]
         with torch.autocast(frames.values.device.type, enabled=False):
-            posterior = Posterior(self._step, frames)
+            posterior = Posterior(self.step, frames)
             image = posterior.correction()
             guidance: Guidance = self._guide(posterior, frames, factors.exp(), _ERROR)
         zero = (posterior.level / posterior.contrast / 2.5 - 1).clamp(-1.2, 2)
@@ -69,7 +69,7 @@ class WienerNet(nn.Module):
 
     def _consistent(self, posterior: Posterior, frames: Frames, image: Tensor, std: Tensor) -> Estimate:
         """Where the image misses the data by more than the noise, as it does above about 35 dB, take a full step."""
-        residual = posterior.values - self._step.operator(image)
+        residual = posterior.values - self.step.operator(image)
         misfit = frames.mean(power(residual) / posterior.noise)
         if (misfit > 1).any():
             # The share grows from zero, so the image is continuous in the data.

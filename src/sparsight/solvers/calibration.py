@@ -12,6 +12,7 @@ _ENOUGH_SPARE = 200
 # Noise over the mean sample's variance at 30 dB: where searches start, and how samples are first weighted.
 _TYPICAL_NOISE = 1e-3
 _LEVEL_OVER_CONTRAST = 1.5
+_LOCAL_ERROR, _LEAST_SIGMA = 1.08, 1e-9
 _TINY = 1e-12
 
 
@@ -62,6 +63,10 @@ def estimate_sigma(step: WienerStep, frames: Frames, level: Tensor, rest: Tensor
     sigma = _sigma_under_prior(step, frames, level, rest)
     if rest.is_complex():
         return sigma
+    if step.flat_regions is not None:
+        # The prior's estimate is the more precise one where noise dominates, and far the less elsewhere.
+        local = step.flat_regions.sigma(rest, frames.good) + _LEAST_SIGMA
+        sigma = sigma.fmax(local / _LOCAL_ERROR).fmin(local * _LOCAL_ERROR)
     return sigma.minimum(noise_beside_points(step.operator, step.flat(rest), rest, frames.good))
 
 

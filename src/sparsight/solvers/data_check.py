@@ -4,14 +4,13 @@ An estimate of sigma absorbs the mean of the squared residuals, but not their sh
 misfit in the few strongest samples. So the test is on the mean of their fourth powers.
 """
 
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from sparsight.instruments import Instrument, Spider, is_hadamard
-from sparsight.operators.base import Operator
 from sparsight.solvers.frames import Frames, power
-from sparsight.solvers.hadamard_step import build_step
+from sparsight.solvers.hadamard_step import HadamardStep
 from sparsight.solvers.wiener import Posterior
+from sparsight.solvers.wiener_step import WienerStep
 
 # Over the fourth moment of pure noise. A sigma that is given may be a little off.
 _ESTIMATED, _GIVEN = 1.3, 3.0
@@ -26,23 +25,16 @@ def residual_is_noise(frames: Frames, residual: Tensor, sigma: Tensor) -> Tensor
     return ~(moment > (_ESTIMATED if frames.sigma is None else _GIVEN) + 15 / residual.shape[1] ** 0.5)
 
 
-class DataCheck(nn.Module):
-    """The same tests, for methods whose own residual need not look like noise."""
+def has_cheap_check(instrument: Instrument) -> bool:
+    """For other instruments, setting up the Wiener step would cost more than most methods do."""
+    return isinstance(instrument, Spider) or is_hadamard(instrument)
 
-    def __init__(self, instrument: Instrument, operator: Operator) -> None:
-        super().__init__()
-        self._step, self._hadamard = build_step(instrument, operator, exact=False), is_hadamard(instrument)
 
-    @staticmethod
-    def serves(instrument: Instrument) -> bool:
-        """For other instruments the Wiener step would cost more than most methods do."""
-        return isinstance(instrument, Spider) or is_hadamard(instrument)
-
-    def forward(self, frames: Frames) -> Tensor:
-        step, posterior = self._step, Posterior(self._step, frames)
-        if self._hadamard:
-            return posterior.likely_scene()
-        if step.modes is None:
-            return torch.ones(len(frames.values), dtype=torch.bool, device=frames.values.device)
-        left = step.misfit(posterior.values, posterior.noise, frames.good)
-        return residual_is_noise(frames, left, posterior.noise.sqrt())
+def check_frames(step: WienerStep, frames: Frames) -> Tensor:
+    """(B,): the test on a Wiener fit of its own, for methods whose residual need not look like noise."""
+    posterior = Posterior(step, frames)
+    if isinstance(step, HadamardStep):
+        return posterior.likely_scene()
+    return residual_is_noise(
+        frames, step.misfit(posterior.values, posterior.noise, frames.good), posterior.noise.sqrt()
+    )

@@ -9,6 +9,7 @@ from sparsight.instruments.walsh import walsh_functions
 from sparsight.operators.base import Operator
 from sparsight.operators.linear import Constant
 from sparsight.solvers.conjugate_gradients import conjugate_gradients
+from sparsight.solvers.flat_regions import FlatRegions
 from sparsight.solvers.modes import ModeBasis
 from sparsight.solvers.wiener_step import WienerStep
 
@@ -47,6 +48,8 @@ class HadamardStep(WienerStep):
     def __init__(self, instrument: Instrument, operator: Operator, exact: bool) -> None:
         self.exact, self._pixels = exact, operator.shape[0] * operator.shape[1]
         super().__init__(instrument, operator)
+        assert isinstance(instrument, SinglePixel) and instrument.walsh is not None
+        self.flat_regions = FlatRegions.find(operator, instrument.walsh)
         small = exact and operator.count * self._pixels <= _FACTORISED
         self._factorised = WienerStep(instrument, operator) if small else None
 

@@ -13,6 +13,7 @@ from sparsight.operators.base import Operator
 from sparsight.operators.linear import Constant, apply_linear
 from sparsight.operators.nudft import NUDFT
 from sparsight.solvers.conjugate_gradients import conjugate_gradients
+from sparsight.solvers.flat_regions import FlatRegions
 from sparsight.solvers.frames import power, real_rows
 from sparsight.solvers.gram import Gram, sample_variances
 from sparsight.solvers.modes import MAX_ROWS, DenseModes, ModeBasis, Modes, NoiseGrid
@@ -36,6 +37,7 @@ class WienerStep:
     """
 
     modes: ModeBasis | None
+    flat_regions: FlatRegions | None = None
 
     def __init__(self, instrument: Instrument, operator: Operator) -> None:
         shape = instrument.shape

@@ -16,6 +16,7 @@ from sparsight.evaluation.study.material import Material, measure
 from sparsight.evaluation.study.plan import Case, Contender, Plan
 from sparsight.files.atomic import atomic_output
 from sparsight.instruments import Instrument, SinglePixel, fingerprint
+from sparsight.methods.models import DEFAULT_MODEL, find_model, read_model
 from sparsight.methods.reconstructor import Reconstructor
 from sparsight.methods.table import find_method
 from sparsight.quality.metrics import rmse, ssim
@@ -76,6 +77,10 @@ class _Runner:
     def rows(self, case: Case, contender: Contender, material: Material) -> list[Row]:
         options = {} if contender.trained == "no" else self._plan.options(contender)
         what = [__version__, contender.model_dump(exclude={"label"}), options, material.digest(case.pairs)]
+        if contender.method == "wiener-net":
+            what.append(
+                read_model(find_model(DEFAULT_MODEL, contender.method, case.instrument or SinglePixel())).training
+            )
         path = self._kept / f"{_key(*what, case.instrument, case.snr)}.npz"
         if not path.exists():
             found = self._score(case, contender, material, _key(*what, _nominal(case)))
