@@ -63,7 +63,7 @@ def test_the_report_stands_alone_and_names_stay_text(lab, make_model):
     # Four noise curves, then four distributions a level, less that of chi-squared without noise.
     plots = [list(ElementTree.fromstring(svg).itertext()) for svg in page.pictures("svg+xml")]
     assert [label in texts for texts in plots] == [False] * 4 + [True] * 7
-    assert len(page.pictures("png")) == 1 + 3 * (1 + 2 * 2)
+    assert len(page.pictures("png")) == 1 + 3 * (1 + 2 * 3)
 
     with Path("out/scores.csv").open(encoding="utf-8-sig", newline="") as file:
         assert {row["image"] for row in csv.DictReader(file)} == {names[0], "'=1+1.png", r"{{ 7*7 }}\n星.png"}

@@ -54,7 +54,7 @@ def test_scores_match_scikit_image_and_a_direct_sum(lab, calls, method):
         "chi2": np.mean(np.abs(values - direct_sum(lab.spider, image)) ** 2) / sigma**2,
     }
     assert {name: row[name] for name in expected} == pytest.approx(expected, rel=1e-3)
-    assert math.isnan(row["coverage"])
+    assert math.isnan(row["coverage"]) == (row["method"] != "wiener")
 
 
 def test_methods_get_the_same_values_and_the_sigma_if_asked(lab, calls):

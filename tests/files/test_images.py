@@ -93,7 +93,10 @@ GOOD = {
     "one-bit.tif": (pillow(BITS), BITS),
     "fax.tif": (pillow(BITS, compression="group4"), BITS),
     "lzw.tif": (pillow(RGB8, compression="tiff_lzw"), luma(RGB8) / 255),
-    "palette.tif": (pillow(GREY8, "P"), luma(PALETTE[GREY8]) * 256 / 65535),
+    "palette.tif": (
+        lambda path: tifffile.imwrite(path, GREY8, colormap=PALETTE.T.astype(np.uint16) * 257),
+        luma(PALETTE[GREY8]) / 255,
+    ),
     "alpha.tif": (pillow(RGBA8), luma(RGB8) / 255 * RGBA8[..., 3] / 255),
     "grey-alpha.tif": (pillow(RGBA8[..., :2]), GREY8 / 255 * RGBA8[..., 1] / 255),
     "cmyk.tif": (pillow(RGB8, "CMYK"), luma(RGB8) / 255),

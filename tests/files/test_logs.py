@@ -307,3 +307,19 @@ def test_doubtful_patterns_are_refused(tmp_path, name, keys, cause):
     PATTERN_FILES[name][0](tmp_path / name)
     with pytest.raises(ss.InputError, match=cause):
         described(tmp_path, name, keys)
+
+
+@pytest.mark.parametrize("spike", [0, 9.9e37])
+def test_a_pair_with_a_wild_sum_is_left_out(tmp_path, spike):
+    readings = ONE + noise(2 * M)
+    readings[100] = spike
+    with pytest.warns(UserWarning, match="1 of 256 pairs is left out .* pattern 51 "):
+        found = ss.read(saved(tmp_path, readings), camera(readings="interleaved"))
+    assert np.flatnonzero(found.flags).tolist() == [50]
+    assert np.delete(found.values - VALUES[0], 50) == pytest.approx(0, abs=0.4)
+
+
+def test_an_empty_line_is_not_taken_for_an_early_stop(tmp_path):
+    (tmp_path / "log.txt").write_text("\n".join("" if n == 50 else str(value) for n, value in enumerate(VALUES[0])))
+    with pytest.raises(ss.InputError, match="line 51 is empty"):
+        ss.read(tmp_path / "log.txt", camera(), partial=True)

@@ -110,7 +110,8 @@ def test_chi_squared_is_the_mean_over_unflagged_samples(method, observation, dir
     flags, sigma = np.arange(SPIDER.count) % 5 == 0, observation.sigma[0] * np.linspace(1, 2, SPIDER.count)
     result = imager(method)(np.where(flags, np.nan, observation.values[0]), sigma, flags)
     residual = observation.values[0] - direct_sum(SPIDER.uv, SPIDER.shape) @ result.image.ravel()
-    assert result.chi2 == pytest.approx(np.mean(np.abs(residual / sigma)[~flags] ** 2), rel=1e-3)
+    expected = np.nan if method == "dirty" else np.mean(np.abs(residual / sigma)[~flags] ** 2)
+    assert result.chi2 == pytest.approx(expected, rel=1e-3, nan_ok=True)
 
 
 @pytest.mark.parametrize("method", ["wiener", "wiener-net"])

@@ -83,7 +83,7 @@ def test_objective_is_within_one_percent_of_a_convex_solver(form, scene):
     clean = matrix @ (source if scene == "compact" else landscape)((side, side)).ravel()
     sigma = 0.03 * generator.uniform(0.5, 2, count)
     values = clean + sigma * (generator.standard_normal((count, 2)) @ [1, 1j]) / np.sqrt(2)
-    plain = {"pixel_weight": 1, "second_solve": False}
+    plain = {"pixel_weight": 1, "adaptive": False}
     result = solve(ss.Observation(values, instrument, sigma), form=form, scene=scene, **plain)
 
     dictionary, total = weighted_dictionary(side, 2, scene)

@@ -37,7 +37,9 @@ def examine(target: str, spec: str | None, sky: VisibilitySettings) -> Findings:
     """`spec` names the instrument of bare values."""
     path = Path(target)
     suffix = path.suffix.lower()
-    if (suffix in READERS or holds_visibilities(path, None)) and (spec is not None or not _is_image(path)):
+    with reading(path, "file"):
+        measured = suffix in READERS or holds_visibilities(path, None)
+    if measured and (spec is not None or not _is_image(path)):
         return _observation(open_recording(path, None if spec is None else read_instrument(spec), sky=sky))
     if sky.given:
         raise InputError(f"{target}: it holds no visibilities: leave out --{sky.given[0].replace('_', '-')}")
@@ -64,7 +66,7 @@ def examine(target: str, spec: str | None, sky: VisibilitySettings) -> Findings:
 
 def _is_image(path: Path) -> bool:
     """A FITS or .npy file may hold an image or measurements. In .npy those are complex, or pairs of real numbers."""
-    if path.suffix.lower() in IMAGE_SUFFIXES and path.suffix.lower() in TELESCOPE_SUFFIXES:
+    if path.suffix.lower() in (".fits", ".fit", ".fts"):
         from sparsight.files.telescope.opening import fits_kind, open_fits
 
         with reading(path, "FITS file"), open_fits(path) as units:

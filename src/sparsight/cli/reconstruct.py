@@ -44,18 +44,20 @@ def reconstruct(
     """
     import numpy as np
 
-    from sparsight.cli.sky_output import SkyOutput
+    from sparsight.cli.sky_output import SkyOutput, in_flux_per_beam
     from sparsight.cli.tally import Tally
     from sparsight.files.image_output import image_output
     from sparsight.files.observations import holds_visibilities, open_recording
+    from sparsight.files.reading import reading
 
     if sigma is not None and not 0 <= sigma < math.inf:
         raise InputError(f"--sigma is {sigma}: give 0 or more, or leave it out")
     if sigma is not None and estimate_sigma:
         raise InputError("--sigma and --estimate-sigma contradict each other: give one of them")
     named, default = imager.named_instrument(), imager.model_instrument()
-    if (sigma is not None or estimate_sigma) and holds_visibilities(data, named or default):
-        sky = replace(sky, errors="absolute")
+    with reading(data, "file"):
+        if (sigma is not None or estimate_sigma) and holds_visibilities(data, named or default):
+            sky = replace(sky, errors="absolute")
     recording = open_recording(data, named, default, log.options(), sky.options())
     if sigma is not None or estimate_sigma:
         recording = replace(recording, sigma=None if sigma is None else np.array(sigma * recording.sigma_unit))
@@ -82,6 +84,8 @@ def reconstruct(
                 errors.add(result.std)
             if isinstance(images, SkyOutput):
                 images.add(part, result)
+            elif result.weighting and recording.sky is not None and recording.frames == 1:
+                images.add(in_flux_per_beam(part, result))
             else:
                 images.add(result.image, result.std)
             tally.add(result)

@@ -9,6 +9,12 @@ from sparsight.instruments.sky import angle_text
 from sparsight.instruments.sky_image import SkyImage
 
 
+def in_flux_per_beam(observation: Observation, dirty: Result) -> np.ndarray:
+    from sparsight.solvers.restoration import restore
+
+    return restore(observation, dirty).model[None]
+
+
 class SkyOutput:
     """One frame with its coordinates, and the images that are made from it."""
 

@@ -27,6 +27,9 @@ def read_log(path: Path, options: LogOptions, find: Callable[[Sheet], Scans]) ->
             table = read_table(path, decimal=options.decimal, labels=True, ragged=options.partial)
         except AmbiguousNumbers as error:
             raise InputError(f"{error}; or give --decimal comma or --decimal point") from None
+        # Otherwise the count of the readings shows whether an empty line stands for a missing one.
+        if options.partial and table.values.shape[1] == 1 and 0 < len(table.gaps) < len(table.values) / 2:
+            raise InputError(f"line {table.gaps[0]:,} is empty, and may be a lost reading: fill it in, or remove it")
         return find(Sheet(table.values, table.names))
 
     def fit(array: np.ndarray) -> Scans:

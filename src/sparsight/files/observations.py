@@ -82,10 +82,12 @@ def open_recording(
 
 
 def holds_visibilities(path: Path, instrument: Instrument | None) -> bool:
-    """By its name. A plain table does unless a camera is named."""
+    """By its name, or by its starting as FITS does. A plain table does unless a camera is named."""
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if path.is_dir():
         return (path / "table.dat").exists()
+    if suffix not in READERS and path.is_file() and first_bytes(path).startswith(b"SIMPLE"):
+        return True
     return suffix in TELESCOPE_SUFFIXES or (suffix in TABLE_SUFFIXES and (instrument is None or instrument.is_complex))
 
 

@@ -219,10 +219,23 @@ class _Preparation:
                 plus_lost | (short & highest[:, times[0]]),
                 minus_lost | (short & highest[:, second]),
             )
+        wild = np.abs(total - plus - minus) > 8 * sigma + 0.02 * np.abs(total)
+        wild &= lit[:, None] & ~(plus_lost | minus_lost)
+        self._report_wild(wild)
         mended = (plus_lost ^ minus_lost) & lit[:, None]
         values = np.where(mended, np.where(plus_lost, total - 2 * minus, 2 * plus - total), plus - minus)
         self._report_clipped(np.hstack([plus_lost, minus_lost]), int(mended.sum()))
-        return values, sigma, (plus_lost | minus_lost) & ~mended
+        # The white pattern is never left out, so there the sum stands in for a wild difference.
+        values = np.where(wild, total * self._white[: wild.shape[1]], values)
+        return values, sigma, ((plus_lost | minus_lost) & ~mended) | wild
+
+    def _report_wild(self, wild: np.ndarray) -> None:
+        if count := int(wild.sum()):
+            scan, pattern = divmod(int(wild.argmax()), wild.shape[1])
+            self.warnings.append(
+                f"{count:,} of {wild.size:,} pairs {'is' if count == 1 else 'are'} left out for a sum far from the "
+                f"others', first pattern {pattern + 1:,} of scan {scan + 1:,}: look for a spike or a missed trigger"
+            )
 
     def _check_pairing(self, light: np.ndarray) -> None:
         ratios, stated = steadiness(light), str(self.camera.readings)

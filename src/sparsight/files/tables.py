@@ -32,15 +32,26 @@ class Table:
     names: tuple[str, ...] | None
     values: np.ndarray
     lines: np.ndarray
+    # A row of units below the header; the line above the numbers, header or not; and the blank lines among the numbers.
+    units: tuple[str, ...] | None = None
+    above: str = ""
+    gaps: tuple[int, ...] = ()
 
 
-def read_table(path: Path, *, decimal: Mark | None = None, labels: bool = False, ragged: bool = False) -> Table:
+def read_table(
+    path: Path, *, decimal: Mark | None = None, labels: bool = False, ragged: bool = False, flags: bool = False
+) -> Table:
     """The numbers below any title and header. Call it within `reading`, which puts the file's name in its refusals.
 
     With `labels`, columns that hold only clock times or only words are left out. With `ragged`, the last row may stop
-    early, and is filled with NaN.
+    early, and is filled with NaN. With `flags`, true and false are 1 and 0, and missing cells are NaN.
     """
-    every = _text(path).split("\n")
+    text = _text(path)
+    for word, number in (
+        (("true", "1"), ("false", "0")) if flags and re.search("true|false", text, re.IGNORECASE) else ()
+    ):
+        text = re.sub(rf"\b{word}\b", number, text, flags=re.IGNORECASE)
+    every = text.split("\n")
     kept = [place for place, row in enumerate(every) if row.strip(' \t,;|"') and not _is_comment(row)]
     if not kept:
         raise InputError("it holds only comments and empty lines: give a table of numbers")
@@ -48,7 +59,9 @@ def read_table(path: Path, *, decimal: Mark | None = None, labels: bool = False,
     dialect = find_dialect(rows, decimal)
     skipped = _label_columns(rows, dialect) if labels else set()
     first = _first_row(rows, dialect, skipped)
-    names = _names(every[: kept[first]], rows[first], dialect)
+    headings = _names(every[: kept[first]], rows[first], dialect)
+    names, units = headings[-1] if headings else None, headings[0] if headings[1:] else None
+    above = next((row for row in reversed(every[: kept[first]]) if row.strip(' \t,;|"#%-=')), "")
     rows, lines = rows[first:], np.array(kept[first:]) + 1
 
     if any(_SUMMARY.match(_cell(rows[-1], column, dialect)) for column in skipped):
@@ -63,8 +76,11 @@ def read_table(path: Path, *, decimal: Mark | None = None, labels: bool = False,
     columns = [column for column in range(dialect.width) if column not in skipped]
     values = _read_plain(rows, dialect, columns)
     if values is None:
-        values = _read_cells(rows, lines, dialect, columns, names, ragged)
-    return Table(names and tuple(names[column] for column in columns), values, lines)
+        values = _read_cells(rows, lines, dialect, columns, names, ragged, flags)
+    names, unit_row = (row and tuple(row[column] for column in columns) for row in (names, units))
+    skips = np.flatnonzero(np.diff(lines) > 1)
+    gaps = tuple(int(line) + 1 for line in lines[skips] if not _is_comment(every[line]))
+    return Table(names, values, lines, unit_row, above, gaps)
 
 
 def _text(path: Path) -> str:
@@ -137,15 +153,16 @@ def _numbered(cells: list[str]) -> bool:
     return all(cell.isdecimal() for cell in rest) and all(int(b) - int(a) == 1 for a, b in pairwise(rest))
 
 
-def _names(above: list[str], first: str, dialect: Dialect) -> tuple[str, ...] | None:
-    """The line above the numbers, or above their units, if it has a cell for each column. It may be a comment."""
+def _names(above: list[str], first: str, dialect: Dialect) -> list[tuple[str, ...]]:
+    """Any rows of units and then the header, going up, if they have a cell for each column. They may be comments."""
     found: list[list[str]] = []
     # The last columns may have a name and no values.
     most = len(split(first, dialect.separator))
     for row in (row for row in reversed(above) if row.strip(' \t,;|"#%-=')):
-        text = row.strip(" ").lstrip("#% ")
+        text = re.sub(r"(?i)^(columns|cols|fields)\s*[:=]\s*", "", row.strip(" ").lstrip("#% "))
         readings = [dialect.cells(text)]
         if dialect.separator is None or _is_comment(row):
+            readings.insert(0, re.split(r"\s*,\s*", text) if "," in text and dialect.separator is None else [])
             readings += [re.findall(r"\S+(?: [\[(].*?[\])])?", text), re.split(r"\s{2,}|\t", text), [text]]
         fitting = [cells[: dialect.width] for cells in readings if dialect.width <= len(cells) <= most]
         if not fitting and _is_comment(row) and not found:
@@ -153,7 +170,7 @@ def _names(above: list[str], first: str, dialect: Dialect) -> tuple[str, ...] | 
         found += fitting[:1]
         if not fitting or not all(_UNIT.fullmatch(cell) for cell in fitting[0] if cell):
             break
-    return tuple(found[-1]) if found else None
+    return [tuple(cells) for cells in found]
 
 
 def _read_plain(rows: list[str], dialect: Dialect, columns: list[int]) -> np.ndarray | None:
@@ -180,6 +197,7 @@ def _read_cells(
     columns: list[int],
     names: tuple[str, ...] | None,
     ragged: bool,
+    missing: bool,
 ) -> np.ndarray:
     """Cell by cell, which finds the first fault."""
     values = np.full((len(rows), len(columns)), np.nan)
@@ -190,7 +208,7 @@ def _read_cells(
                 values[place, index] = number = dialect.number(cells[column])
             except ValueError:
                 number = np.nan
-            if not np.isfinite(number):
+            if not np.isfinite(number) and not (missing and (not cells[column] or _MISSING.fullmatch(cells[column]))):
                 name = f" ({names[column]})" if names and names[column] else ""
                 fault = f"holds {cells[column][:40]!r}, which is no finite number" if cells[column] else "is empty"
                 raise InputError(f"line {line}, column {column + 1}{name} {fault}: correct that row, or remove it")

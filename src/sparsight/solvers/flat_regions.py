@@ -31,7 +31,7 @@ class FlatRegions:
         while side >= _SMALLEST:
             band = ((walsh >= side) & (walsh < 2 * side)).all(axis=1)
             if band.sum() == side**2 == len(np.unique(walsh[band] @ [2 * side, 1])):
-                return cls(operator, band, side)
+                return cls(operator, np.asarray(band), side)
             side //= 2
         return None
 

@@ -83,7 +83,8 @@ def normalise(
     def rows(array: np.ndarray) -> np.ndarray:
         return np.broadcast_to(array, shape).reshape(-1, shape[-1])[part]
 
-    wide = keep_units or isinstance(instrument, Unknown)
+    # Only very long frames are worth keeping in their own precision.
+    wide = keep_units or isinstance(instrument, Unknown) or shape[-1] < 2**16
     double = np.complex128 if instrument.is_complex else np.float64
     values, good = np.array(rows(observation.values), double if wide else None, order="C"), None
     sigma = None if observation.sigma is None else rows(observation.sigma)

@@ -1,6 +1,6 @@
 """Sparse, non-negative images: Mars et al.'s eqs. 7 and 8 on the SARA dictionary, with nothing to tune."""
 
-from dataclasses import replace
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -17,10 +17,10 @@ from sparsight.solvers.frames import Estimate, Frames, power
 from sparsight.solvers.gridded_splitting import GriddedSplitting
 from sparsight.solvers.noise import WorkingSigma
 from sparsight.solvers.settings import PrimalDualSettings
+from sparsight.solvers.sky_fit import SkyFit
 from sparsight.solvers.sparsity import Sparsity
 from sparsight.solvers.splitting import Misfit, Splitting
 from sparsight.solvers.step_sizes import sample_gains, sample_steps
-from sparsight.solvers.subpixel import pixel_blur
 
 # A fit that is still far off after this many iterations does not come close with more.
 _ENOUGH_TO_JUDGE = 300
@@ -47,10 +47,13 @@ class PrimalDual(nn.Module):
         scene = settings.scene or ("compact" if isinstance(instrument, Interferometer) else "extended")
         pixel_weight = settings.pixel_weight or (_PIXEL_WEIGHT if self._form == "unconstrained" else 1.0)
         self.sparsity = Sparsity(operator.shape, settings.levels, scene == "extended", pixel_weight)
-        lenient = settings.second_solve and scene == "compact" and self._form == "unconstrained"
-        self._blur = (
-            Constant(pixel_blur(instrument.uv)) if lenient and isinstance(instrument, Interferometric) else None
-        )
+        self._fit: Callable[[Tensor, Tensor], tuple[Tensor, ...]] = self._plain_fit
+        if (
+            settings.adaptive
+            and (scene, self._form) == ("compact", "unconstrained")
+            and isinstance(instrument, Interferometric)
+        ):
+            self._fit = SkyFit(instrument.uv, operator, self.misfit, self._solve, settings.gain_error)
         self._toeplitz: Toeplitz | None = None
         crowded = operator.count >= max(_MANY_SAMPLES, self._pixels / 4) and self._form == "unconstrained"
         if crowded and isinstance(instrument, Interferometric) and not optics(instrument):
@@ -81,31 +84,17 @@ class PrimalDual(nn.Module):
         size = max(1, _PIXELS_PER_PART // self._pixels) if good.is_cpu else len(good)
         size = size if self._toeplitz is None else 1
         parts = zip(frames.values.split(size), (good / sigma.square()).split(size), strict=True)
-        images, residual, chi2, converged = map(torch.cat, zip(*(self._best(*part) for part in parts), strict=True))
+        images, residual, chi2, converged = map(torch.cat, zip(*(self._fit(*part) for part in parts), strict=True))
         close = chi2[:, 0] <= self._settings.max_chi2 * max(1, self._settings.strength) ** 2
         # The unconstrained form has a minimum even for data that no non-negative image explains.
         fits = close | (~converged & (self._settings.iterations < _ENOUGH_TO_JUDGE))
         return Estimate(images, sigma=sigma, converged=converged & close, residual=residual, fits=fits)
 
-    def _best(self, values: Tensor, precision: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The images, their residuals and reduced χ², and which converged.
-
-        Where χ² is too high, a second solve allows for calibration errors and for sources between pixels.
-        """
-        misfit, count = self.misfit(values, precision), (precision > 0).sum(1, keepdim=True)
-        image, converged = self._solve(misfit)
-        chi2 = misfit.chi_squared(residual := values - self.operator(image)) / count
-        if self._blur is None or not (poor := chi2 > 1.05 + 3 / count.sqrt()).any():
-            return image, residual, chi2, converged
-        blur = self._blur.like(precision)
-        lenient = self.misfit(values, precision / (1 + precision * power(self._settings.gain_error * values)))
-        soft, settled = self._solve(replace(lenient, values=values * blur, precision=lenient.precision / blur.square()))
-        left = values - self.operator(soft) / blur
-        first, second = (lenient.chi_squared(each) / count for each in (residual, left))
-        # A first image that fits as well may still have bought that with false flux.
-        better = poor & ((second < first) | (second < 1 + 3 / count.sqrt()))
-        image, converged = soft.where(better[..., None], image), settled.where(better[:, 0], converged)
-        return image, left.where(better, residual), second.where(better, first), converged
+    def _plain_fit(self, values: Tensor, precision: Tensor) -> tuple[Tensor, ...]:
+        """The images, their residuals and reduced χ², and which converged."""
+        image, converged = self._solve(misfit := self.misfit(values, precision))
+        residual = values - self.operator(image)
+        return image, residual, misfit.chi_squared(residual) / (precision > 0).sum(1, keepdim=True), converged
 
     def misfit(self, values: Tensor, precision: Tensor) -> Misfit:
         """The data term for values (B, M) whose precision, 1 / sigma², is zero under flags."""
@@ -119,19 +108,22 @@ class PrimalDual(nn.Module):
         noise = 2 * ((precision * self._gains.like(precision)).sum(1, keepdim=True) / parts).sqrt()
         return Misfit(values, precision, weight=self._settings.strength * noise / self.sparsity.fine_weight)
 
-    def _solve(self, misfit: Misfit) -> tuple[Tensor, Tensor]:
+    def _solve(self, misfit: Misfit, extra: Tensor | None = None, most: int | None = None) -> tuple[Tensor, Tensor]:
         settings, steps = self._settings, self._steps.like(misfit.precision)
         image = self._start(misfit, steps)
         weights = self.sparsity.weights(image)
-        for reweighting in range(settings.reweightings + 1):
+        iterations = min(settings.iterations, most or settings.iterations)
+        for reweighting in range(1 if most else settings.reweightings + 1):
             if reweighting:
                 weights = self.sparsity.reweighted(image, softness=0.5 ** (reweighting - 1))
+            if extra is not None:
+                weights[0] = weights[0] + self.sparsity.fine_weight * extra.permute(1, 2, 0)
             splitting = (
                 Splitting(self.operator, steps, self.sparsity, weights, misfit)
                 if self._toeplitz is None
                 else GriddedSplitting(self.operator, self._toeplitz, self.sparsity, weights, misfit)
             )
-            image, converged = splitting.solve(image, settings.iterations, settings.tolerance, settings.stop_early)
+            image, converged = splitting.solve(image, iterations, settings.tolerance, settings.stop_early)
         return image, converged
 
     def _start(self, misfit: Misfit, steps: Tensor) -> Tensor:

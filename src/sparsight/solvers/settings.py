@@ -34,11 +34,12 @@ class PrimalDualSettings(TransformSettings):
     pixel_weight: float | None = Field(
         default=None, gt=0, le=1e3, description="compact: the weight on the total flux; 8 if unconstrained, else 1"
     )
-    second_solve: bool = Field(
-        default=True,
-        description="compact, unconstrained: if the fit is poor, allow for gain errors and subpixel places",
+    adaptive: bool = Field(
+        default=True, description="compact, unconstrained: keep noise out of the empty sky, and retry a poor fit"
     )
-    gain_error: float = Field(default=0.02, ge=0, le=1, description="the part of each amplitude that it adds to sigma")
+    gain_error: float = Field(
+        default=0.02, ge=0, le=1, description="the part of each amplitude that a retry adds to sigma"
+    )
     levels: int = Field(default=4, ge=1, le=12, description="the depth of the wavelet transforms")
     reweightings: int = Field(
         default=0, ge=0, le=20, description="further solves, each sparing the last's large coefficients"

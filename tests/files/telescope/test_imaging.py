@@ -62,6 +62,8 @@ def test_a_dirty_image_is_in_flux_per_beam(uvfits, tmp_path):
     assert main(["reconstruct", str(uvfits()), *options]) == 0
     image, header = fits.getdata(tmp_path / "d.fits", header=True)
     assert (header["BUNIT"], image[16 + 10, 16 - 6]) == ("Jy/beam", pytest.approx(2, rel=0.1))
+    assert main(["reconstruct", str(uvfits()), *options[:-1], str(tmp_path / "d.npy")]) == 0
+    assert np.load(tmp_path / "d.npy") == pytest.approx(image)
 
 
 def test_uncalibrated_phases_are_not_presented_as_converged(uvfits, array, tmp_path, capsys):
@@ -101,3 +103,22 @@ def test_the_guide_runs(uvfits, array, tmp_path, monkeypatch):
     assert fits.getdata("again.fits") == pytest.approx(fits.getdata("model.fits"), abs=0.5)
     exec(re.search(r"```python\n(.*?)```", GUIDE, re.DOTALL)[1], names := {})
     assert names["image"].model.sum() == pytest.approx(2.8, rel=0.05)
+
+
+@pytest.mark.parametrize(("flux", "noise"), [(1, 0.1), (1, 0.5), (0, 0.1)])
+def test_noise_does_not_become_flux(flux, noise):
+    generator = np.random.default_rng(0)
+    array = ss.Interferometer(generator.normal(0, 0.5, (600, 2)), (128, 128))
+    values = flux + noise * generator.normal(size=(600, 2)) @ [1, 1j]
+    result = ss.reconstruct(ss.Observation(values / 128, array, noise * 2**0.5 / 128))
+    assert result.image.sum() == pytest.approx(flux, abs=0.5 * noise)
+
+
+def test_scrambled_phases_in_one_hand_are_not_taken_for_noise(uvfits, tmp_path):
+    def edit(data):
+        turned = (data[..., 0] + 1j * data[..., 1]) * np.exp(
+            1j * np.random.default_rng(0).uniform(0, 7, (700, 2, 2, 1))
+        )
+        data[..., 0], data[..., 1], data[..., 1, 2] = turned.real, turned.imag, 0
+
+    assert main(["reconstruct", str(uvfits(edit=edit)), "--size", "48", "-o", str(tmp_path / "x.npy")]) == 3

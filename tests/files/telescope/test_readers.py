@@ -1,6 +1,7 @@
 import gzip
 
 import numpy as np
+import pandas
 import pytest
 from astropy import units
 from astropy.coordinates import EarthLocation
@@ -197,8 +198,11 @@ def test_tables_in_any_units_and_order_give_the_same_sky(tmp_path, array, direct
     [
         ("1 2 3\n4 5 6", {}, "3 columns and no header"),
         ("u v amp phase\n1 2 3 4", {}, "no column for real"),
-        ("1 2 3 4 1\n5 6 7 8 0", {}, "row 2 has a sigma of 0"),
-        ("1 2 3 4 1\n5 6 nan 8 1\n1 2 3 4 1", {}, "2"),
+        ("1 2 3 4 1\n5 6 7 8 0", {}, "line 2 has a sigma of 0"),
+        ("1 2 3 4 1\n5 6 nan 8 1\n1 2 3 4 1", {}, "line 2 has no finite real"),
+        ("# u v amp and phase and so on\n1e4 2 3 4 2", {}, "one name for each"),
+        ("u,v,re (Jy),im (mJy)\n1e4,2,3,4", {}, "different units"),
+        ("1e4 2 3 4 2", {"frequency": "1GHz"}, "say which with --uv-unit"),
         ("1e4 2 3 4 2", {"uv_unit": "m"}, "need the observing frequency"),
         ("0.1 0.2 3 4 2\n0.3 0.1 3 4 2", {}, "check --uv-unit"),
         ("1e4 2 3 4\n2e4 5 1 1", {}, "too few"),
@@ -213,7 +217,7 @@ def test_bad_tables_are_refused_by_name(tmp_path, text, options, cause):
 @pytest.mark.parametrize("suffix", ["uvfits", "ms"])
 def test_files_that_pyuvdata_wrote_put_a_source_where_it_phased_it(pyuvdata, tmp_path, suffix):
     if suffix == "ms":
-        pytest.importorskip("casacore")
+        casacore = pytest.importorskip("casacore.tables")
     places = np.random.default_rng(0).normal(0, 4000, (7, 3))
     telescope = pyuvdata.Telescope.new(
         "test",
@@ -239,6 +243,10 @@ def test_files_that_pyuvdata_wrote_put_a_source_where_it_phased_it(pyuvdata, tmp
     data.data_array[:] = 1
     data.phase(ra=ra, dec=dec, cat_name="centre")
     getattr(data, f"write_{suffix}")(str(tmp_path / f"a.{suffix}"))
+    if suffix == "ms":
+        with casacore.table(str(tmp_path / "a.ms"), readonly=False, ack=False) as table:
+            table.putcell("FLAG_ROW", 30, True)
+            table.putcell("DATA", 30, np.full((2, 2), 1e4 + 0j))
 
     found = ss.read(tmp_path / f"a.{suffix}", cell="1arcsec", size=32, errors="absolute")
     image = ss.reconstruct(found, "dirty").image
@@ -259,3 +267,50 @@ def test_pyuvdata_reads_what_we_write(pyuvdata, tmp_path, array):
     same(again, observation)
     ss.write(tmp_path / "a.npz", again)
     assert ss.read(tmp_path / "a.npz").sky == again.sky
+
+
+@pytest.mark.parametrize(
+    ("header", "separator"),
+    [
+        ("# Columns: u(klambda) v(klambda) imag real sig", " "),
+        ("# Columns:\tu[klambda]\tv[klambda]\tIm(V)[Jy]\tRe(V)[Jy]\terrors", "\t"),
+        ("# u (klambda), v (klambda), imag (Jy), real (Jy), Isigma (Jy)", " "),
+        ("u,v,imag,real,e_Re\nklambda,klambda,Jy,Jy,Jy", ","),
+    ],
+)
+def test_headers_as_programs_write_them(tmp_path, array, direct_sum, header, separator):
+    values = array.values[..., 0].ravel()
+    rows = np.column_stack(
+        [array.u.ravel() / 1e3, array.v.ravel() / 1e3, values.imag, values.real, 0.05 + 0 * values.real]
+    )
+    np.savetxt(tmp_path / "t.txt", rows, delimiter=separator, header=header, comments="")
+    assert chi2(ss.read(tmp_path / "t.txt", **GRID), direct_sum, truth()) == pytest.approx(1, abs=0.06)
+
+
+def test_rows_that_pandas_flagged_are_dropped_whatever_they_hold(tmp_path, array):
+    values, flags = array.values[..., 0].ravel(), np.arange(2800) % 7 == 0
+    columns = {
+        "u": array.u.ravel(),
+        "v": array.v.ravel(),
+        "re": np.where(flags, np.nan, values.real),
+        "im": values.imag,
+    }
+    frame = pandas.DataFrame(columns | {"sigma": 0.05, "flag": flags})
+    frame.to_csv(tmp_path / "flagged.csv")
+    frame[~flags].drop(columns="flag").to_csv(tmp_path / "deleted.csv", index=False)
+    same(ss.read(tmp_path / "flagged.csv", **GRID), ss.read(tmp_path / "deleted.csv", **GRID))
+
+
+@pytest.mark.parametrize(("places", "source", "count"), [([1, 1], None, 2800), ([1, 2], "a#2", 2000)])
+def test_sources_of_one_name_are_one_only_in_one_place(uvfits, places, source, count):
+    columns = [("ID. NO.", "J", [1, 2]), ("SOURCE", "8A", ["A", "A"]), ("RAEPO", "D", places), ("DECEPO", "D", [3, 3])]
+    path = uvfits(parameters={"SOURCE": np.repeat([1, 2], [200, 500])}, extra=[uvfits.table("AIPS SU", columns)])
+    assert ss.read(path, source=source, **GRID).instrument.count == count
+
+
+@pytest.mark.parametrize(
+    ("cards", "flux", "unit"), [({"POLCONV": "sum"}, 2, "Jy"), ({"BUNIT": "mJy"}, 1e-3, "Jy"), ({"BUNIT": "K"}, 1, "")]
+)
+def test_the_flux_follows_the_header(uvfits, direct_sum, cards, flux, unit):
+    found = ss.read(uvfits("x.UVDATA", cards=cards), **GRID, errors="absolute")
+    assert (chi2(found, direct_sum, truth(flux)), found.sky.unit) == (pytest.approx(1, abs=0.06), unit)

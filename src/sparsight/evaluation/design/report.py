@@ -25,6 +25,8 @@ def write_design(folder: Path, design: Design, optimised: bool) -> None:
     if optimised:
         with atomic_output(best) as temporary:
             temporary.write_text(as_toml(layouts[-1].spider))
+    elif best.exists():
+        design.warnings.append(f"{best} is from an earlier search, and is no part of this report")
     write_rows(summary, [_summary(layout, first) for layout in layouts])
     write_rows(
         scores,

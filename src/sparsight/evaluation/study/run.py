@@ -76,7 +76,12 @@ class _Runner:
 
     def rows(self, case: Case, contender: Contender, material: Material) -> list[Row]:
         options = {} if contender.trained == "no" else self._plan.options(contender)
-        what = [__version__, contender.model_dump(exclude={"label"}), options, material.digest(case.pairs)]
+        what: list[object] = [
+            __version__,
+            contender.model_dump(exclude={"label"}),
+            options,
+            material.digest(case.pairs),
+        ]
         if contender.method == "wiener-net":
             what.append(
                 read_model(find_model(DEFAULT_MODEL, contender.method, case.instrument or SinglePixel())).training

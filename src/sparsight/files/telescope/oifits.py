@@ -20,8 +20,14 @@ def read_oifits(units: fits.HDUList, source: str | None) -> Visibilities:
         )
     observed = np.concatenate([unit.data["TARGET_ID"] for unit in tables])
     targets = [row for row in units["OI_TARGET"].data if row["TARGET_ID"] in observed]
-    target = targets[choose_source({n: str(row["TARGET"]).strip() for n, row in enumerate(targets)}, source)]
-    tables = [unit for unit in tables if target["TARGET_ID"] in unit.data["TARGET_ID"]]
+    keys = choose_source({n: (str(row["TARGET"]).strip(), None) for n, row in enumerate(targets)}, source)
+    target, numbers = targets[keys[0]], [targets[key]["TARGET_ID"] for key in keys]
+    tables = [unit for unit in tables if np.isin(unit.data["TARGET_ID"], numbers).any()]
+    for column, what in (("VISPHI", "phases"), ("VISAMP", "amplitudes")):
+        if not any(np.nan_to_num(unit.data[column]).any() for unit in tables):
+            raise InputError(
+                f"its {column} column is empty, so it has no visibility {what}: use a closure-phase imager"
+            )
     check_size(sum(unit.data["VISAMP"].size for unit in tables))
     for card, what in (("PHITYP", "phases"), ("AMPTYP", "amplitudes")):
         if any(_kind(unit, card) == "differential" for unit in tables):
@@ -30,13 +36,11 @@ def read_oifits(units: fits.HDUList, source: str | None) -> Visibilities:
     if len(fluxes) > 1:
         raise InputError("some of its amplitudes are normalised and some are correlated fluxes: keep one kind")
 
-    parts = [_samples(units, unit, target["TARGET_ID"]) for unit in tables]
+    parts = [_samples(units, unit, numbers) for unit in tables]
     uv, values, sigma, waves, good = (np.concatenate(each) for each in zip(*parts, strict=True))
     if not good.any():
         raise InputError("every visibility is flagged: check the FLAG column, which is true for samples to discard")
     uv, values, sigma, waves = (each[good] for each in (uv, values, sigma, waves))
-    if not np.angle(values).any():
-        raise InputError("its VISPHI column is all zero, so it has no visibility phases: use a closure-phase imager")
     absolute = bool((sigma > 0).any())
     sigma = np.where(sigma > 0, sigma, np.median(sigma[sigma > 0]) if absolute else 1)
     notes: tuple[str, ...] = ()
@@ -45,6 +49,7 @@ def read_oifits(units: fits.HDUList, source: str | None) -> Visibilities:
         notes = ("Its amplitudes are normalised, so a sample at zero spacing holds the total flux at 1.",)
     sky = Sky(
         centre=(float(target["RAEP0"]) % 360, float(target["DECEP0"])),
+        unit="Jy" if fluxes == {True} and str(tables[0].columns["VISAMP"].unit).lower() == "jy" else "",
         source=str(target["TARGET"]).strip(),
         telescope=str(tables[0].header.get("ARRNAME", "")).strip(),
         frequencies=(LIGHT_SPEED / waves.max(), LIGHT_SPEED / waves.min()),
@@ -62,13 +67,13 @@ def _kind(unit: fits.BinTableHDU, card: str) -> str:
     return str(unit.header.get(card, "")).strip().lower()
 
 
-def _samples(units: fits.HDUList, unit: fits.BinTableHDU, target: int) -> tuple[np.ndarray, ...]:
+def _samples(units: fits.HDUList, unit: fits.BinTableHDU, targets: list[int]) -> tuple[np.ndarray, ...]:
     """uv, values, sigmas, wavelengths, and which are not flagged."""
     name = unit.header.get("INSNAME")
     matches = [each for each in units if each.name == "OI_WAVELENGTH" and each.header.get("INSNAME") == name]
     if not matches:
         raise InputError(f"it has no OI_WAVELENGTH table for instrument {name!r}: export it again")
-    waves, places = matches[0].data["EFF_WAVE"].astype(float), np.flatnonzero(unit.data["TARGET_ID"] == target)
+    waves, places = matches[0].data["EFF_WAVE"].astype(float), np.flatnonzero(np.isin(unit.data["TARGET_ID"], targets))
     rows = unit.data[places]
     amplitude, amplitude_error, phase, phase_error, flags = (
         np.reshape(rows[column], (len(rows), len(waves))).astype(float) for column in _COLUMNS

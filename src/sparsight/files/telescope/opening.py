@@ -14,6 +14,7 @@ from sparsight.errors import InputError
 from sparsight.files.reading import first_bytes
 from sparsight.files.recording import Recording
 from sparsight.files.table_dialect import Mark
+from sparsight.files.tables import TABLE_SUFFIXES
 from sparsight.files.telescope import field
 from sparsight.files.telescope.scatter import noise_factor
 from sparsight.files.telescope.settings import VisibilitySettings
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
 _TABLES_ONLY = ("uv_unit", "frequency", "sign")
 # The scatter is an upper bound on the noise, so stated sigmas that exceed it by this factor cannot be absolute.
 _OVERSTATED = 2.0
+# True noise makes complex values scatter at most 2.7 times as much as their amplitudes.
+_PHASE_NOISE = 4.0
 
 
 def open_visibilities(
@@ -71,7 +74,7 @@ def _range(lengths: np.ndarray) -> tuple[float, float]:
 
 def _read(path: Path, settings: VisibilitySettings, decimal: Mark | None) -> Visibilities:
     if not path.is_dir() and not first_bytes(path).startswith((b"SIMPLE", b"\x1f\x8b")):
-        if "fit" in path.suffix.lower() or "uv" in path.suffix.lower():
+        if path.suffix.lower() not in (*TABLE_SUFFIXES, ".vis"):
             raise ValueError("it does not start as FITS files do")
         from sparsight.files.telescope.table import read_visibility_table
 
@@ -144,6 +147,9 @@ def _noise(data: Visibilities, settings: VisibilitySettings) -> tuple[float, tup
     if settings.errors == "absolute" or (settings.errors is None and data.absolute and data.grid is not None):
         return 1.0, ()
     factor = min(noise_factor(data.uv, data.values, data.sigma), data.ceiling)
+    # Phases that were never calibrated scatter like noise, but leave the amplitudes steady.
+    if _PHASE_NOISE * (steady := noise_factor(data.uv, np.abs(data.values), data.sigma, subsets=False)) < factor:
+        factor = 1.5 * steady
     if settings.errors is None and data.absolute and _OVERSTATED * factor > 1:
         return 1.0, ()
     if factor == math.inf:

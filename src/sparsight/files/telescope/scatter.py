@@ -12,11 +12,11 @@ _LEAST_GROUP = 60
 _FITS = ((2, 0), (6, 1), (14, 2), (24, 3))
 
 
-def noise_factor(uv: np.ndarray, values: np.ndarray, sigma: np.ndarray) -> float:
+def noise_factor(uv: np.ndarray, values: np.ndarray, sigma: np.ndarray, subsets: bool = True) -> float:
     """The factor on `sigma` that explains the scatter about local fits; infinite if there are too few samples.
 
     Whatever signal a fit misses only adds to the scatter. So the answer is the least of several: for fits of several
-    degrees, over all samples, the most crowded ones, and the longest baselines, where most sources are faint.
+    degrees, over all samples and, with `subsets`, the most crowded ones and the longest baselines.
     """
     if len(uv) > _RUNS * _RUN:
         some = (np.linspace(0, len(uv) - _RUN, _RUNS).astype(int)[:, None] + np.arange(_RUN)).ravel()
@@ -41,7 +41,7 @@ def noise_factor(uv: np.ndarray, values: np.ndarray, sigma: np.ndarray) -> float
     # Calibration may fit the noise of crowded, short baselines away, so they count only where signal hides the rest.
     best, second = sorted(overall)[:2]
     settled = second < 2 * best < 0.5 * np.median(np.square(np.abs(values) / sigma))
-    found = [*overall, *longest, *([] if settled else crowded)]
+    found = [*overall, *longest * subsets, *crowded * (subsets and not settled)]
     return float(np.sqrt(min(each for each in found if each > 0)))
 
 

@@ -11,6 +11,7 @@ from sparsight.files.telescope.visibilities import (
     Visibilities,
     check_size,
     choose_source,
+    flux_scale,
     from_correlations,
     parallel_hands,
 )
@@ -74,8 +75,9 @@ def read_uvfits(units: fits.HDUList, source: str | None) -> Visibilities:
         [codes[place] for place in places],
         values,
         [hand[..., 2] if hand.shape[-1] > 2 else np.isfinite(hand).all(axis=-1).astype(np.float32) for hand in hands],
-        sky | {"unit": "Jy", "telescope": str(header.get("TELESCOP", "")).strip()},
+        sky | {"telescope": str(header.get("TELESCOP", "")).strip()},
         {"format": "UVFITS", "ifs": bands, "autocorrelations": int(auto.sum())},
+        flux_scale(header.get("BUNIT"), header.get("POLCONV"), [codes[places[0]]]),
         **({} if None in grid else {"grid": (grid[0], (grid[1], grid[2])), "absolute": True}),
     )
 
@@ -99,15 +101,23 @@ def _select_source(
     equinox, offsets = header.get("EQUINOX", header.get("EPOCH")), np.zeros((1, 1))
     if numbers is not None and "AIPS SU" in units:
         table, numbers = units["AIPS SU"].data, np.round(numbers)
-        names = {n: str(row["SOURCE"]).strip() for n, row in enumerate(table) if row["ID. NO."] in numbers}
-        chosen = table[choose_source(names, wanted)]
-        rows, name, centre = numbers == chosen["ID. NO."], chosen["SOURCE"], (chosen["RAEPO"], chosen["DECEPO"])
+        names = {
+            n: (str(row["SOURCE"]).strip(), (row["RAEPO"], row["DECEPO"]))
+            for n, row in enumerate(table)
+            if row["ID. NO."] in numbers
+        }
+        chosen = table[(keys := choose_source(names, wanted))[0]]
+        rows, name, centre = (
+            np.isin(numbers, table["ID. NO."][keys]),
+            chosen["SOURCE"],
+            (chosen["RAEPO"], chosen["DECEPO"]),
+        )
         equinox = chosen["EPOCH"] if "EPOCH" in table.names else equinox
         offsets = np.reshape(chosen["FREQOFF"], (-1, 1)) if "FREQOFF" in table.names else offsets
     else:
         name = str(header.get("OBJECT", "")).strip()
         found = [1] if numbers is None else np.unique(numbers).tolist()
-        number = choose_source({n: f"{n:g}" if found[1:] else name for n in found}, wanted)
+        (number,) = choose_source({n: (f"{n:g}" if found[1:] else name, n) for n in found}, wanted)
         rows = np.ones(header["GCOUNT"], bool) if numbers is None else numbers == number
         centre = tuple(
             header.get(f"CRVAL{axes[key]}") if key in axes else header.get(f"OBS{key}") for key in ("RA", "DEC")

@@ -1,6 +1,6 @@
 """Visibilities in the sky's own units, before a pixel size is chosen."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -58,15 +58,30 @@ def check_size(samples: int) -> None:
     require_memory(150 * samples, f"reading {samples:,} visibilities", "average in time or frequency")
 
 
-def choose_source(present: Mapping[T, str], wanted: str | None) -> T:
-    """The key of the source that is `wanted`, or of the only one."""
-    names = list(dict.fromkeys(present.values()))
-    if wanted is None and len(present) > 1:
-        raise InputError(f"it holds several sources ({', '.join(names)}): choose one with --source")
-    for key, name in present.items():
+def choose_source(present: Mapping[T, tuple[str, Hashable]], wanted: str | None) -> list[T]:
+    """The keys of the source that is `wanted`, or of the only one, from each key's name and place.
+
+    Keys with one name and one place are one source. Where a name has several places, the second is NAME#2, and so on.
+    """
+    sources: dict[str, list[T]] = {}
+    places: dict[str, list[Hashable]] = {}
+    for key, (name, place) in present.items():
+        known = places.setdefault(name, [])
+        known += [place] * (place not in known)
+        sources.setdefault(f"{name}#{known.index(place) + 1}".removesuffix("#1"), []).append(key)
+    if wanted is None and len(sources) > 1:
+        raise InputError(f"it holds several sources ({', '.join(sources)}): choose one with --source")
+    for name, keys in sources.items():
         if wanted is None or name.casefold() == wanted.strip().casefold():
-            return key
-    raise InputError(f"it has no source {wanted!r}: {suggest(wanted or '', names)}")
+            return keys
+    raise InputError(f"it has no source {wanted!r}: {suggest(wanted or '', list(sources))}")
+
+
+def flux_scale(unit: object, convention: object, codes: Sequence[int]) -> tuple[float, str]:
+    """The factor on a correlator's values, and their unit then. AIPS marks calibrated janskys as UNCALIB too."""
+    name = str(unit or "").strip().lower()
+    hands = 2.0 if str(convention).strip().lower() == "sum" and codes[0] < 0 else 1.0
+    return hands * (1e-3 if name == "mjy" else 1), "Jy" if name in ("", "jy", "mjy", "uncalib") else ""
 
 
 def from_correlations(
@@ -77,6 +92,7 @@ def from_correlations(
     weights: Sequence[np.ndarray],
     sky: Mapping[str, Any],
     facts: Mapping[str, Any],
+    flux: tuple[float, str],
     **rest: Any,
 ) -> Visibilities:
     """Stokes I from the `parallel_hands` of a correlator's output, each (rows, channels), with `uvw` in seconds.
@@ -104,9 +120,9 @@ def from_correlations(
     hertz = np.broadcast_to(frequencies, kept.shape)[rows, channels]
     return Visibilities(
         uvw[rows, :2] * hertz[:, None],
-        sum(parts) / hands[kept],
-        np.sqrt(sum(variances)) / hands[kept],
-        Sky(**sky, frequencies=(hertz.min(), hertz.max())),
+        flux[0] * sum(parts) / hands[kept],
+        flux[0] * np.sqrt(sum(variances)) / hands[kept],
+        Sky(**sky, unit=flux[1], frequencies=(hertz.min(), hertz.max())),
         depth=float(np.abs(uvw[rows, 2] * hertz).max()),
         ceiling=ceiling,
         facts={"rows": len(uvw), "channels": kept.shape[1], "hands": [_STOKES[code] for code in codes], **facts}
