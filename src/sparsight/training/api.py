@@ -25,6 +25,14 @@ from sparsight.training.recipe import BUDGETS, Recipe, resolve_recipe
 PathLike = str | os.PathLike[str]
 
 
+class UselessModel(TrainingError):
+    """Training ended, but its `imager` is no better than the mean image."""
+
+    def __init__(self, imager: Reconstructor) -> None:
+        super().__init__(f"{NOTHING_LEARNED}, or train for longer")
+        self.imager = imager
+
+
 def train(
     images: PathLike | None = None,
     instrument: Instrument | None = None,
@@ -117,7 +125,7 @@ def _run(lesson: Lesson, data: str, files: RunFiles | None, report: Report) -> R
             write_model(writes.model, best_model(), plan.half)
         writes.checkpoint.unlink(missing_ok=True)
     if not learned:
-        raise TrainingError(f"{NOTHING_LEARNED}, or train for longer")
+        raise UselessModel(Reconstructor(model=best_model()))
     return Reconstructor(model=best_model())
 
 

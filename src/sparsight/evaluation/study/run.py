@@ -20,7 +20,7 @@ from sparsight.methods.models import DEFAULT_MODEL, find_model, read_model
 from sparsight.methods.reconstructor import Reconstructor
 from sparsight.methods.table import find_method
 from sparsight.quality.metrics import rmse, ssim
-from sparsight.training.api import train
+from sparsight.training.api import UselessModel, train
 from sparsight.training.loop import Progress
 
 METRICS = {"rmse": rmse, "ssim": ssim}
@@ -32,7 +32,7 @@ _CURVE = ("images", "validation_psnr", "training_psnr")
 class Row:
     """A method in a case: `scores` for each test image, the first few images, and the training's `_CURVE`.
 
-    If nothing was learned, `failure` says so and the scores are NaN.
+    If training gave no model, `failure` says why and the scores are NaN.
     """
 
     label: str
@@ -128,12 +128,15 @@ class _Runner:
         def watch(progress: Progress) -> None:
             log[:] = [progress.log]
 
-        imager = train(
-            pairs=(measure(source, scenes, snr, seed=1), scenes),
-            instrument=_nominal(case) if contender.nominal else None,
-            progress=watch,
-            **self._plan.options(contender),
-        )
+        try:
+            imager = train(
+                pairs=(measure(source, scenes, snr, seed=1), scenes),
+                instrument=_nominal(case) if contender.nominal else None,
+                progress=watch,
+                **self._plan.options(contender),
+            )
+        except UselessModel as error:
+            imager = error.imager
         return imager, np.array([[row[name] for name in _CURVE] for row in log[0]])
 
 
