@@ -4,6 +4,8 @@ pip install deepinv spyrit    # in an environment of their own: they need torchv
 python benchmarks/hadamard.py
 """
 
+from unittest import mock
+
 import torch
 from deepinv.physics import SinglePixelCamera
 from spyrit.core.meas import HadamSplit2d
@@ -16,7 +18,10 @@ import sparsight as ss
 def compare(side: int, frames: int) -> str:
     count, images = side**2 // 4, torch.rand(frames, 1, side, side)
     ours = ss.operator(ss.SinglePixel(shape=(side, side), count=count))
-    deepinv, spyrit = SinglePixelCamera(count, (1, side, side)), HadamSplit2d(side, count)
+    deepinv = SinglePixelCamera(count, (1, side, side))
+    # spyrit reserves a dense matrix that it never uses, 275 GB at 512².
+    with mock.patch("torch.empty", lambda *size: torch.zeros(()).expand(size)):
+        spyrit = HadamSplit2d(side, count)
     runs = {
         "ours": lambda: ours.adjoint(ours(images)),
         "deepinv": lambda: deepinv.A_adjoint(deepinv.A(images)),

@@ -37,10 +37,10 @@ class Interferometer(HoldsArrays):
         if len(uv) > MAX_SAMPLES:
             raise ValueError(f"uv has {len(uv):,} samples and the limit is {MAX_SAMPLES:,}: average the data first")
         uv = np.array(uv, dtype=np.float64, order="C")
-        if not np.isfinite(uv).all():
+        if not np.isfinite(reach := np.maximum(uv.max(), -uv.min())):
             row = np.flatnonzero(~np.isfinite(uv).all(axis=1))[0]
             raise ValueError(f"uv row {row} is not finite: remove that sample")
-        if (reach := np.abs(uv).max()) > BAND_EDGE:
+        if reach > BAND_EDGE:
             raise ValueError(
                 f"uv reaches {reach:.4g} radians per pixel, past the band edge at π: "
                 f"use a pixel size at most {np.pi / reach:.4g} times the present one, and scale uv by the same factor"

@@ -70,16 +70,19 @@ class Gridder(Operator):
         values = torch.view_as_real(frame.detach().contiguous())
         table, loop = self._table.like(values).numpy(), spreading.loops(self._width)[1]
 
+        grid = np.zeros((self._size[0], 2 * self._size[1]), table.dtype)
+
         def band(samples: np.ndarray) -> tuple[int, np.ndarray]:
+            """Neighbouring runs share rows, so only the first may write to the grid itself."""
             top, bottom = spreading.rows_spanned(samples)
-            rows = np.zeros((min(bottom + self._width, self._size[0]) - top, 2 * self._size[1]), table.dtype)
+            rows = grid[top : bottom + self._width]
+            rows = rows if np.may_share_memory(samples, self._samples[:1]) else np.zeros(rows.shape, rows.dtype)
             loop(rows, samples, table, values.numpy(), top)
             return top, rows
 
-        grid = values.new_zeros(self._size[0], 2 * self._size[1])
-        for top, rows in self._on_threads(band):
-            grid[top : top + len(rows)] += torch.from_numpy(rows)
-        return grid
+        for top, rows in self._on_threads(band)[1:]:
+            grid[top : top + len(rows)] += rows
+        return torch.from_numpy(grid)
 
     def _on_threads(self, work: Callable[[np.ndarray], T]) -> list[T]:
         """Each of torch's number of threads takes a run of the sorted samples."""

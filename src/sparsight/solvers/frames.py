@@ -120,6 +120,6 @@ def _divide_by_size(values: np.ndarray, good: np.ndarray | None) -> np.ndarray:
     peak = np.maximum(parts.max(axis=1), -parts.min(axis=1))[:, None].clip(min=np.finfo(parts.dtype).tiny)
     parts /= peak
     count = values.shape[1] if good is None else good.sum(axis=1, keepdims=True)
-    size = np.sqrt(np.einsum("ij,ij->i", parts, parts, dtype=np.float64)[:, None] / count)
+    size = np.sqrt(np.einsum("ij,ij->i", parts, parts).astype(np.float64)[:, None] / count)
     parts /= np.where(size > 0, size, 1).astype(parts.dtype)
     return peak * size
