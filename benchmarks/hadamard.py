@@ -20,7 +20,8 @@ def compare(side: int, frames: int) -> str:
     ours = ss.operator(ss.SinglePixel(shape=(side, side), count=count))
     deepinv = SinglePixelCamera(count, (1, side, side))
     # spyrit reserves a dense matrix that it never uses, 275 GB at 512².
-    with mock.patch("torch.empty", lambda *size: torch.zeros(()).expand(size)):
+    empty, unused = torch.empty, torch.zeros(()).expand(side**2, side**2)
+    with mock.patch("torch.empty", lambda *size, **rest: unused if size == unused.shape else empty(*size, **rest)):
         spyrit = HadamSplit2d(side, count)
     runs = {
         "ours": lambda: ours.adjoint(ours(images)),
