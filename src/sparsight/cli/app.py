@@ -23,6 +23,7 @@ COMMANDS = (
     "evaluate",
     "study",
     "design",
+    "stream",
     "inspect",
 )
 

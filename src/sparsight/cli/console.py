@@ -22,6 +22,16 @@ def say(text: str) -> None:
     _print(text, sys.stdout)
 
 
+def tell(text: str) -> None:
+    """For a command whose standard output may carry data."""
+    _print(text, sys.stderr)
+
+
+def drop_output(stream: TextIO | None = None) -> None:
+    """Send what is still written to a stream, or to standard output, nowhere."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), (stream or sys.stdout).fileno())
+
+
 def warn(text: str) -> None:
     _print(f"warning: {text}", sys.stderr)
 
@@ -87,7 +97,7 @@ def _write(line: str, stream: TextIO) -> None:
         print(line, file=stream, flush=True)
     except BrokenPipeError:
         # The reader has gone, as `head` does. The work carries on, and the rest of the text is dropped.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        drop_output(stream)
 
 
 def _plain(value: Any) -> Any:

@@ -33,7 +33,7 @@ def open_npy(path: Path, instrument: Instrument | None, options: LogOptions = NO
             return _prepared(path, Scans(values.read()), instrument, options)
         return open_arrays(path, instrument, options)
     _refuse_options(options)
-    return _as_recorded(path, instrument, values)
+    return as_recorded(path, instrument, values)
 
 
 def open_archive(path: Path, instrument: Instrument | None, options: LogOptions = NO_OPTIONS) -> Recording:
@@ -59,12 +59,12 @@ def open_arrays(path: Path, instrument: Instrument | None, options: LogOptions =
         if values.ndim == 2 and values.shape[1] != camera.count and values.dtype.kind == "c":
             values = values.T if len(values) == camera.count else values
         try:
-            _as_recorded(path, camera, values)
+            as_recorded(path, camera, values)
         except InputError as error:
             raise Misfit(str(error)) from None
         return Scans(values)
 
-    return _as_recorded(path, camera, read_log(path, options, find).readings)
+    return as_recorded(path, camera, read_log(path, options, find).readings)
 
 
 def open_table(path: Path, instrument: Instrument | None, options: LogOptions = NO_OPTIONS) -> Recording:
@@ -87,7 +87,7 @@ def _prepared(path: Path, scans: Scans, camera: SinglePixel | Unknown, options: 
     )
 
 
-def _as_recorded(path: Path, instrument: Instrument, values: Array) -> Recording:
+def as_recorded(path: Path, instrument: Instrument, values: Array) -> Recording:
     if isinstance(instrument, Unknown) and instrument.holds_frames(values.shape, values.dtype):
         rows = instrument.rows(values if isinstance(values, np.ndarray) else values.read())
         return Recording(path, instrument, rows, sigma_unit=(1 + instrument.complex_frames) ** -0.5)

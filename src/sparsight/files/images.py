@@ -90,7 +90,7 @@ def list_images(folder: str | os.PathLike[str]) -> list[Path]:
         paths = [path for path in named if not path.name.startswith(".") and not path.is_dir()]
         if not paths:
             raise InputError(f"it holds no {_NAMES} images: name the folder that holds them, not one above it")
-    return sorted(paths, key=_natural_order)
+    return sorted(paths, key=natural_order)
 
 
 def gather_images(given: Iterable[Path]) -> list[Path]:
@@ -105,6 +105,6 @@ def gather_images(given: Iterable[Path]) -> list[Path]:
     return paths
 
 
-def _natural_order(path: Path) -> tuple[list[int | str], str]:
+def natural_order(path: Path) -> tuple[list[int | str], str]:
     pieces = re.split(r"([0-9]+)", path.stem.casefold())
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], path.name

@@ -1,0 +1,1 @@
+"""Frames in and images out as they come, and a page that shows them."""

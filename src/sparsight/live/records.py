@@ -1,0 +1,73 @@
+"""Arrays as .npy records, one after another. Headers repeat, so each is made or parsed once."""
+
+import io
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import IO
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from sparsight.errors import InputError
+from sparsight.files.npy import write_header
+from sparsight.files.reading import PICKLE_REFUSAL
+
+MAX_BYTES = 2**30
+_MAGIC = npy_format.MAGIC_PREFIX
+_LONGEST_HEADER = 10_000
+
+
+def encode(array: np.ndarray) -> bytes:
+    return _header(array.shape, array.dtype.str) + array.tobytes()
+
+
+def read_records(file: IO[bytes]) -> Iterator[np.ndarray | InputError]:
+    """Each record, or what was wrong in its place. After damage it carries on from the next record's start."""
+    while start := file.read(len(_MAGIC)):
+        if start != _MAGIC:
+            yield InputError("it is not a .npy record: write each frame with numpy.save")
+            while start != _MAGIC:
+                if not (byte := file.read(1)):
+                    return
+                start = start[1:] + byte
+        try:
+            yield _record(file)
+        except InputError as error:
+            yield error
+
+
+def decode(message: bytes) -> np.ndarray | InputError:
+    records = list(read_records(io.BytesIO(message)))
+    return records[0] if len(records) == 1 else InputError("it is not one .npy record: send one array at a time")
+
+
+def _record(file: IO[bytes]) -> np.ndarray:
+    version = file.read(2)
+    size = file.read(2 if version == b"\1\0" else 4)
+    if (length := int.from_bytes(size, "little")) > _LONGEST_HEADER:
+        raise InputError("its header is damaged: write each frame with numpy.save")
+    shape, column_major, dtype = _parse(size + file.read(length), version)
+    if len(data := file.read(needed := math.prod(shape) * dtype.itemsize)) < needed:
+        raise InputError(f"it ends after {len(data):,} of {needed:,} bytes: send it whole")
+    return np.frombuffer(data, dtype).reshape(shape, order="F" if column_major else "C")
+
+
+@lru_cache(maxsize=16)
+def _parse(header: bytes, version: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    read = npy_format.read_array_header_1_0 if version == b"\1\0" else npy_format.read_array_header_2_0
+    try:
+        shape, column_major, dtype = read(io.BytesIO(header))
+    except Exception:
+        raise InputError("its header is damaged: write each frame with numpy.save") from None
+    if dtype.hasobject:
+        raise InputError(f"it holds Python objects; {PICKLE_REFUSAL}")
+    if min(shape, default=0) < 0 or not 0 < math.prod(shape) * dtype.itemsize <= MAX_BYTES:
+        raise InputError(f"it has shape {shape}, and a record holds 1 to {MAX_BYTES:,} bytes: send one frame at a time")
+    return shape, column_major, dtype
+
+
+@lru_cache(maxsize=16)
+def _header(shape: tuple[int, ...], dtype: str) -> bytes:
+    write_header(buffer := io.BytesIO(), shape, dtype)
+    return buffer.getvalue()

@@ -1,0 +1,105 @@
+"""A page that shows a stream. Browsers ask for the newest frame, so a slow one costs the stream nothing."""
+
+import ipaddress
+import socket
+import threading
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+
+import numpy as np
+import uvicorn
+from fastapi import FastAPI, Request, Response
+
+from sparsight.errors import InputError
+from sparsight.instruments import Result
+from sparsight.live.records import encode
+
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'self'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+_ASSETS = {"/": ("viewer.html", "text/html"), "/viewer.js": ("viewer.js", "text/javascript")}
+
+
+class Viewer:
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self._newest: tuple[int, Result, int, float] | None = None
+        self._count = 0
+
+    def show(self, number: int, result: Result) -> None:
+        self._count += np.size(result.sigma)
+        self._newest = number, result, self._count, time.monotonic()
+
+    def frame(self, after: int = -1) -> Response:
+        """The newest image, and its error map if there is one, as two .npy records. Figures go in the headers."""
+        if (newest := self._newest) is None or newest[0] == after:
+            return Response(status_code=204)
+        number, result, count, clock = newest
+        planes = [each for each in (result.image, result.std) if each is not None]
+        records = [encode(each.reshape(-1, *each.shape[-2:])[-1].astype("<f4")) for each in planes]
+        facts = {"number": number, "count": count, "clock": clock, "shape": "{},{}".format(*result.image.shape[-2:])}
+        facts |= {
+            "chi2": np.ravel(result.chi2)[-1],
+            "plausible": int(np.all(result.plausible)),
+            "size": len(records[0]),
+        }
+        return Response(b"".join(records), headers={f"x-{key}": str(value) for key, value in facts.items()})
+
+
+@contextmanager
+def serve(host: str, port: int) -> Iterator[Viewer]:
+    if port not in range(2**16):
+        raise InputError(f"the page cannot be served on port {port}: give 0 to 65535")
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise InputError(f"the page cannot be served on {host}, port {port} ({error}): give another --port") from None
+    viewer = Viewer(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
+    settings = uvicorn.Config(
+        _app(viewer, host), log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=1
+    )
+    server = uvicorn.Server(settings)
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    thread.start()
+    try:
+        yield viewer
+    finally:
+        server.should_exit = True
+        thread.join(3)
+        listener.close()
+
+
+def _app(viewer: Viewer, host: str) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+
+    @app.middleware("http")
+    async def guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+        # Another site could make its own name point here, and so pass for this origin.
+        name = request.url.hostname or ""
+        response = (
+            await answer(request) if name in (host, "localhost") or _is_address(name) else Response(status_code=403)
+        )
+        response.headers.update(_HEADERS)
+        return response
+
+    def asset(request: Request) -> Response:
+        name, kind = _ASSETS[request.url.path]
+        return Response((files("sparsight.live") / name).read_bytes(), media_type=kind)
+
+    app.get("/frame")(viewer.frame)
+    for path in _ASSETS:
+        app.get(path)(asset)
+    return app
+
+
+def _is_address(name: str) -> bool:
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return False
+    return True
