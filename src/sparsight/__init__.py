@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from sparsight.instruments import SinglePixel as SinglePixel
     from sparsight.instruments import Sky as Sky
     from sparsight.instruments import Spider as Spider
+    from sparsight.live.export import export as export
     from sparsight.methods.reconstructor import Reconstructor as Reconstructor
     from sparsight.methods.reconstructor import load as load
     from sparsight.methods.reconstructor import reconstruct as reconstruct
@@ -41,6 +42,7 @@ _HOMES = {
     "Spider": "instruments",
     "design": "evaluation.design.api",
     "evaluate": "evaluation.api",
+    "export": "live.export",
     "load": "methods.reconstructor",
     "operator": "operators.build",
     "psf": "solvers.pseudo_inverse",

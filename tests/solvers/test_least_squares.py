@@ -43,7 +43,7 @@ def test_lsqr_equals_scipys(problem, settings):
 def test_twist_reaches_the_minimum(problem, penalty):
     observation, matrix, values, sigma = problem
     imager = ss.Reconstructor(observation.instrument, "twist", penalty=penalty)
-    weight = float(imager._module.weight(torch.full((1, observation.instrument.count), float(sigma) ** -2)))
+    weight = float(imager.module.weight(torch.full((1, observation.instrument.count), float(sigma) ** -2)))
     x = cvxpy.Variable(SHAPE)
     down, across = (
         cvxpy.vstack([cvxpy.diff(x), np.zeros((1, 16))]),

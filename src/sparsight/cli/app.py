@@ -10,8 +10,10 @@ from pkgutil import resolve_name
 from cyclopts import App, CycloptsError, Parameter
 
 from sparsight import __version__
+from sparsight.cli import console
 from sparsight.cli.console import fail, warn
 from sparsight.errors import InputError, TrainingError
+from sparsight.processes import process_index
 
 # Each is a function in the module of the same name. It returns an exit status, or None for 0.
 COMMANDS = (
@@ -24,6 +26,7 @@ COMMANDS = (
     "study",
     "design",
     "stream",
+    "export",
     "inspect",
 )
 
@@ -54,6 +57,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with _signals_as_exceptions(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: warn(str(message))
             command, bound, _ = build_app().parse_args(arguments, print_error=False, exit_on_error=False)
+            if command.__name__ in ("train", "evaluate") and process_index():
+                console.silence()
             return command(*bound.args, **bound.kwargs) or 0
     except CycloptsError as error:
         usage = " ".join(["sparsight", *(error.command_chain or ()), "--help"])

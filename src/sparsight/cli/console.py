@@ -18,6 +18,15 @@ from sparsight.errors import visible
 _SECONDS_PER_LINE = 10.0
 
 
+_silent = False
+
+
+def silence() -> None:
+    """Print only errors from now on, as all but the first of several processes should."""
+    global _silent
+    _silent = True
+
+
 def say(text: str) -> None:
     _print(text, sys.stdout)
 
@@ -69,7 +78,7 @@ def progress(description: str, total: float) -> Iterator[Update]:
         console=console,
         transient=True,
         redirect_stdout=sys.stdout.isatty(),
-        disable=not console.is_interactive,
+        disable=_silent or not console.is_interactive,
     )
     task = bar.add_task(description, total=total, status="")
     last_line = time.monotonic()
@@ -93,6 +102,8 @@ def _print(text: str, stream: TextIO) -> None:
 
 
 def _write(line: str, stream: TextIO) -> None:
+    if _silent and not line.startswith("error:"):
+        return
     try:
         print(line, file=stream, flush=True)
     except BrokenPipeError:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from sparsight import processes
 from sparsight.errors import InputError
 from sparsight.evaluation.entries import Entry, choose_entries
 from sparsight.evaluation.record import Folder, Plan
@@ -87,7 +88,7 @@ def evaluate(
         command = _call_text(images, spec or chosen, asked)
 
     with ExitStack() as stack:
-        if folder := (None if output is None else Folder(Path(output), overwrite)):
+        if folder := (None if output is None or processes.process_index() else Folder(Path(output), overwrite)):
             stack.enter_context(folder.claim(inputs))
         survey = Survey()
         for done, path in enumerate(paths):
@@ -98,6 +99,7 @@ def evaluate(
         # torch loads only once the images have been read, so a bad one is reported at once.
         from sparsight.evaluation.comparison import Comparison
 
+        processes.join()
         run = Comparison(paths, chosen, levels, int(seed), give_sigma)
         for done, entry in enumerate(entries):
             progress(Progress("setting up", done, len(entries)))
@@ -108,6 +110,7 @@ def evaluate(
 
         with ExitStack() as files:
             keep = folder and files.enter_context(folder.keeping(plan, table, [entry.key for entry in entries]))
+            table.scores, table.done = processes.from_all((table.scores, table.done))[0]
             kept = done = int(table.done.sum())
 
             def on_row(place: Place) -> None:

@@ -1,8 +1,8 @@
 """The run itself: every method on the same measurements of every image."""
 
 import hashlib
-from collections.abc import Callable, Sequence
-from itertools import product
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from sparsight.evaluation.scoring import Bench, Runner
 from sparsight.evaluation.table import Place, Table
 from sparsight.evaluation.truths import read_truth
 from sparsight.instruments import Instrument, instrument_fields
+from sparsight.processes import from_all, process_count, process_index
 
 # A method takes this many frames in a row, so that it is timed warm, before the next takes the same ones.
 _IMAGES_PER_TURN = 8
@@ -68,16 +69,21 @@ class Comparison:
         ]
 
     def fill(self, table: Table, on_row: Callable[[Place], None]) -> None:
-        """Do the rows that `table` lacks."""
-        waiting = np.flatnonzero(~table.done.all(axis=(1, 2))).tolist()
-        for first in range(0, len(waiting), _IMAGES_PER_TURN):
-            truths = {image: self._truth(image) for image in waiting[first : first + _IMAGES_PER_TURN]}
-            for level, snr in enumerate(self._levels):
-                frames = {image: self._bench.measure(self._paths[image], truth, snr) for image, truth in truths.items()}
-                for (method, runner), (image, frame) in product(enumerate(self.runners.values()), frames.items()):
-                    if not table.done[place := (image, level, method)]:
-                        table.put(place, self._bench.score(frame, runner(frame)) | runner.calls)
-                        on_row(place)
+        """Do the rows that `table` lacks. Several processes share the images, and pool their rows after each turn."""
+        waiting, count = np.flatnonzero(~table.done.all(axis=(1, 2))).tolist(), process_count()
+        for first in range(0, len(waiting), turn := _IMAGES_PER_TURN * count):
+            rows = self._rows(table, waiting[first + process_index() : first + turn : count])
+            for place, row in rows if count == 1 else chain(*from_all(list(rows))):
+                table.put(place, row)
+                on_row(place)
+
+    def _rows(self, table: Table, images: Sequence[int]) -> Iterator[tuple[Place, dict[str, Any]]]:
+        truths = {image: self._truth(image) for image in images}
+        for level, snr in enumerate(self._levels):
+            frames = {image: self._bench.measure(self._paths[image], truth, snr) for image, truth in truths.items()}
+            for (method, runner), (image, frame) in product(enumerate(self.runners.values()), frames.items()):
+                if not table.done[place := (image, level, method)]:
+                    yield place, self._bench.score(frame, runner(frame)) | runner.calls
 
     def examples(self, table: Table) -> list[Example]:
         """The gallery's images are made again, because which they are is known only at the end."""

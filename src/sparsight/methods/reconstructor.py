@@ -17,12 +17,14 @@ from sparsight.instruments import (
     Unknown,
     differences,
     is_hadamard,
+    optics,
     require_instrument,
     stands_for,
 )
 from sparsight.memory import require_memory
 from sparsight.methods.assembly import assemble
 from sparsight.methods.models import DEFAULT_MODEL, Model, find_model, is_name, read_model, write_model
+from sparsight.methods.replay import Replay
 from sparsight.methods.table import default_method, find_method
 from sparsight.networks.wiener_net import WienerNet
 from sparsight.operators.base import Operator
@@ -67,7 +69,7 @@ class Reconstructor:
         self.method = method or default_method(instrument).name
         self.device = _choose_device(device)
         try:
-            self.settings, self.operator, self._module = assemble(instrument, self.method, settings, stored)
+            self.settings, self.operator, self.module = assemble(instrument, self.method, settings, stored)
         except InputError as error:
             if isinstance(model, str | os.PathLike) and not is_name(model):
                 raise InputError(f"{model}: {error}") from None
@@ -75,7 +77,11 @@ class Reconstructor:
         if self.operator is not None:
             self.operator.to(self.device)
         self._keeps_units = find_method(self.method).needs == "nothing"
-        self._module.to(self.device).eval()
+        self.module.to(self.device).eval()
+        step = getattr(self.module, "step", None)
+        # Cameras and optics branch on their data, and an iterative step decides when to stop.
+        fixed = step is not None and step.direct and instrument.is_complex and not optics(instrument)
+        self._run = Replay(self.module) if fixed and self.device.type == "cuda" else self.module
         self._check = find_method(self.method).check if check else "none"
         self._step: WienerStep | None = None
         if self._check == "separate" and has_cheap_check(instrument):
@@ -122,13 +128,13 @@ class Reconstructor:
             warnings.append(f"{finding} on {failed} of {count} frames")
         fields: dict[str, Any] = {name: rows.reshape((*leading, *rows.shape[1:])) for name, rows in columns.items()}
         fields = {"std": None} | {name: rows if rows.ndim else rows.item() for name, rows in fields.items()}
-        fields["weighting"] = getattr(self._module, "weighting", None)
+        fields["weighting"] = getattr(self.module, "weighting", None)
         return Result(**fields, warnings=tuple(warnings), seconds=time.perf_counter() - start, method=self.method)
 
     @property
     def operators(self) -> set[Operator]:
         """Every operator that the method applies at the image's full size, rough ones included."""
-        every = (self.operator, *self._module.modules())
+        every = (self.operator, *self.module.modules())
         return {each for each in every if isinstance(each, Operator) and each.shape == self.instrument.shape}
 
     def save(self, path: str | os.PathLike[str], half: bool = False) -> None:
@@ -154,7 +160,7 @@ class Reconstructor:
     @torch.inference_mode()
     def _solve(self, observation: Observation, part: slice) -> dict[str, np.ndarray]:
         frames, scale = normalise(observation, part, self.device, self._keeps_units)
-        estimate: Estimate = self._module(frames)
+        estimate: Estimate = self._run(frames)
         sigma, chi2, plausible = self._goodness(
             frames, estimate, exact=observation.sigma is not None and not observation.sigma.any()
         )
@@ -184,9 +190,9 @@ class Reconstructor:
         chi2 = frames.mean(power(residual) / sigma.square())
         if self._check == "own" and (plausible := estimate.plausible) is None and estimate.sigma is not None:
             plausible = residual_is_noise(frames, residual, estimate.sigma)
-            if not plausible.all() and isinstance(self._module, WienerNet):
+            if not plausible.all() and isinstance(self.module, WienerNet):
                 # The misfit may be the network's own.
-                plausible |= check_frames(self._module.step, frames)
+                plausible |= check_frames(self.module.step, frames)
         typical = sigma if sigma.shape[1] == 1 else frames.mean(sigma.square()).sqrt()
         return typical[:, 0].double().cpu().numpy(), chi2[:, 0].double().cpu().numpy(), plausible
 

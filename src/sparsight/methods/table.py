@@ -39,6 +39,7 @@ class Method:
     camera_recipe: Mapping[str, Any] = field(default_factory=dict)
     needs: Literal["coverage", "physics", "nothing"] = "physics"
     check: Literal["own", "separate", "none"] = "separate"
+    exports: bool = False
 
     @property
     def learned(self) -> bool:
@@ -62,7 +63,15 @@ _DENSE = {"learning_rate": 0.01, "weight_decay": 0.05, "snr": 30, "batch": 16, "
 
 def _dense(name: str, summary: str, settings: type[TransformSettings]) -> Method:
     return Method(
-        name, summary, "networks.dense_first:DenseFirst", settings, _DENSE, tied=True, needs="nothing", check="none"
+        name,
+        summary,
+        "networks.dense_first:DenseFirst",
+        settings,
+        _DENSE,
+        tied=True,
+        needs="nothing",
+        check="none",
+        exports=True,
     )
 
 
@@ -84,7 +93,13 @@ METHODS = {
             "solvers.primal_dual:PrimalDual",
             PrimalDualSettings,
         ),
-        Method("wiener", "the best linear estimate under a Gaussian prior", "solvers.wiener:Wiener", check="own"),
+        Method(
+            "wiener",
+            "the best linear estimate under a Gaussian prior",
+            "solvers.wiener:Wiener",
+            check="own",
+            exports=True,
+        ),
         Method(
             "wiener-net",
             "`wiener`, then small networks that alternate with steps back to the data",
@@ -93,6 +108,7 @@ METHODS = {
             recipe={"learning_rate": 0.015, "weight_decay": 0.02},
             camera_recipe={"learning_rate": 0.008, "batch": 16, "snr": (-15, 25), "quiet": 0.15, "unknown_noise": 0.7},
             check="own",
+            exports=True,
         ),
         Method(
             "unet",

@@ -58,8 +58,8 @@ class CoverageSteps(nn.Module):
             return self._rough.adjoint(residual * gains[number])
 
         coverage = weights.sum(1, keepdim=True).expand_as(like) / self._pixels
-        noise = (posterior.typical_noise.log() / 3).clamp(-3, 2.5)
-        return Guidance(step, noise, (coverage / 0.05).log().clamp(-1, 1.5), self._trait)
+        noise = (posterior.typical_noise.log() / 3).clamp(-3.0, 2.5)
+        return Guidance(step, noise, (coverage / 0.05).log().clamp(-1.0, 1.5), self._trait)
 
 
 class PatternSteps(nn.Module):
@@ -77,6 +77,6 @@ class PatternSteps(nn.Module):
         def step(image: Tensor, number: int) -> Tensor:
             return posterior.correction(posterior.values - self._step.operator(image), factors[number]) / unit
 
-        noise = ((posterior.typical_noise / self._energy).log() / 3 + 0.5).clamp(-2, 2)
+        noise = ((posterior.typical_noise / self._energy).log() / 3 + 0.5).clamp(-2.0, 2.0)
         coverage = (self._step.freedom(posterior.noise, frames.good) / (0.1 * self._pixels)).log() / 2
         return Guidance(step, noise, coverage.clamp(-2.5, 1.5), self._trait)

@@ -21,6 +21,8 @@ def padded(images: Tensor, size: Sequence[int]) -> Tensor:
 
 def to_tiles(images: list[Tensor], side: int) -> Tensor:
     """n × (B, H, W) → (B, n side², H / side, W / side), in float32."""
+    if torch.compiler.is_exporting():
+        return functional.pixel_unshuffle(torch.stack(images, dim=1), side)
     if not torch.is_grad_enabled():
         return _tile(images, side)
     return apply_linear(torch.stack(images), partial(_tile, side=side), partial(_untile, side=side))
@@ -28,6 +30,8 @@ def to_tiles(images: list[Tensor], side: int) -> Tensor:
 
 def from_tiles(tiles: Tensor, side: int) -> Tensor:
     """(B, side², h, w) → (B, h side, w side), in float32."""
+    if torch.compiler.is_exporting():
+        return functional.pixel_shuffle(tiles, side)[:, 0]
     return apply_linear(tiles.float(), partial(_untile, side=side), partial(_tile, side=side))[0]
 
 

@@ -53,7 +53,7 @@ class WienerNet(nn.Module):
             posterior = Posterior(self.step, frames)
             image = posterior.correction()
             guidance: Guidance = self._guide(posterior, frames, factors.exp(), _ERROR)
-        zero = (posterior.level / posterior.contrast / 2.5 - 1).clamp(-1.2, 2)
+        zero = (posterior.level / posterior.contrast / 2.5 - 1).clamp(-1.2, 2.0)
         conditions = torch.cat([guidance.noise, zero, guidance.coverage, torch.full_like(zero, guidance.trait)], dim=1)
 
         features, lengths = None, _ERROR * lengths
@@ -64,14 +64,16 @@ class WienerNet(nn.Module):
                 inputs[0] = image = image.addcmul(inputs[1], lengths[number - 1])
             change, features = stage([padded(each, self._whole_tiles) for each in inputs], conditions, features)
             image = image.add(self._cropped(change), alpha=_ERROR)
-        std = self._cropped(self.network.error(features)).clamp(-10, 7).exp() * _ERROR
+        std = self._cropped(self.network.error(features)).clamp(-10.0, 7.0).exp() * _ERROR
         return posterior.estimate(image, std) if self.training else self._consistent(posterior, frames, image, std)
 
     def _consistent(self, posterior: Posterior, frames: Frames, image: Tensor, std: Tensor) -> Estimate:
         """Where the image misses the data by more than the noise, as it does above about 35 dB, take a full step."""
         residual = posterior.values - self.step.operator(image)
         misfit = frames.mean(power(residual) / posterior.noise)
-        if (misfit > 1).any():
+        # A recording cannot branch on the data.
+        recording = torch.compiler.is_exporting() or (misfit.is_cuda and torch.cuda.is_current_stream_capturing())
+        if recording or (misfit > 1).any():
             # The share grows from zero, so the image is continuous in the data.
             image = image.addcmul((1 - 1 / misfit).clamp(min=0)[..., None], posterior.correction(residual))
             return posterior.estimate(image, std)

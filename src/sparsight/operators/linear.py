@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 import torch
 from torch import Tensor
+from torch.compiler import is_exporting
 
 Map = Callable[[Tensor], Tensor]
 
@@ -21,6 +22,8 @@ class Constant:
 
     def like(self, other: Tensor) -> Tensor:
         key = (other.dtype, other.device)
+        if key not in self._copies and is_exporting():
+            return torch.tensor(self.array, dtype=other.dtype if self.array.dtype.kind == "f" else None)
         if key not in self._copies:
             # A copy made during inference must still be usable in a later backward pass.
             with torch.inference_mode(False):
@@ -54,7 +57,7 @@ ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_cap
 
 def product(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b.T`, without a gradient. On AMD processors oneDNN is up to twice as fast as torch's default, MKL."""
-    if ONEDNN and a.is_cpu and a.dtype == torch.float32 and a.numel() * len(b) > 2**21:
+    if ONEDNN and not is_exporting() and a.is_cpu and a.dtype == torch.float32 and a.numel() * len(b) > 2**21:
         return torch.ops.mkldnn._linear_pointwise.default(a, b, None, "none", [], "")
     return a @ b.T
 
@@ -70,11 +73,30 @@ class SparseMatrix:
         self._weights = Constant(self.matrix.data)
 
     def __call__(self, table: Tensor) -> Tensor:
+        if is_exporting():
+            return self._portable(table)
         # A weighted bag of embeddings is a CSR product, and its kernels are the faster ones for narrow tables.
         columns, starts, weights = self._columns.like(table), self._starts.like(table), self._weights.like(table)
         # They need a stride of 1 even along an axis of length 1, which `contiguous` does not promise.
         table = table.contiguous().view(-1).view(table.shape)
         return torch.embedding_bag(table, columns, starts, False, 0, False, weights, True)[0]
+
+    def _portable(self, table: Tensor) -> Tensor:
+        """By gathers and sums alone. Rows are cut into pieces of one length, and then the pieces are added up."""
+        matrix = self.matrix
+        counts = np.diff(matrix.indptr)
+        length = int(max(1, counts.max() if counts.max() * len(counts) <= 2 * matrix.nnz + 64 else counts.mean() + 2))
+        pieces = np.maximum(1, -(-counts // length))
+        firsts, rows = np.concatenate([[0], pieces.cumsum()]), np.repeat(np.arange(len(counts)), counts)
+        places = firsts[rows] * length + np.arange(matrix.nnz) - matrix.indptr[rows]
+        columns, weights = np.zeros(firsts[-1] * length, np.int64), np.zeros(firsts[-1] * length, np.float32)
+        columns[places], weights[places] = matrix.indices, matrix.data
+        gathered = table.index_select(0, torch.tensor(columns)).view(-1, length, table.shape[1])
+        sums = (gathered * torch.tensor(weights).view(-1, length, 1)).sum(1)
+        if len(sums) == len(counts):
+            return sums
+        owners = torch.tensor(np.repeat(np.arange(len(counts)), pieces))[:, None].expand(sums.shape)
+        return sums.new_zeros(len(counts), sums.shape[1]).scatter_add(0, owners, sums)
 
     @cached_property
     def T(self) -> "SparseMatrix":

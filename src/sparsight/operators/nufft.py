@@ -63,9 +63,7 @@ class NUFFT(Operator):
 
     def _forward(self, images: Tensor) -> Tensor:
         frames = len(images)
-        # Numbers are moved in pairs, as complex ones, which makes these transpositions several times faster.
-        halves = torch.view_as_complex(self._grid.analyse(images).view(2, -1, frames, 2))
-        table = torch.view_as_real(torch.stack(halves.unbind(), dim=1)).view(-1, 4 * frames)
+        table = _swapped(self._grid.analyse(images).view(2, -1, frames, 2), 0).view(-1, 4 * frames)
         parts = self._unfold(self._interpolate(table).view(-1, frames))
         return torch.view_as_complex(parts.T.contiguous().view(frames, -1, 2))
 
@@ -73,5 +71,11 @@ class NUFFT(Operator):
         frames = len(values)
         parts = torch.view_as_real(values).reshape(frames, -1).T
         table = self._interpolate.T(self._unfold.T(parts).view(-1, 4 * frames))
-        halves = torch.stack(torch.view_as_complex(table.view(-1, 2, frames, 2)).unbind(1))
-        return self._grid.synthesise(torch.view_as_real(halves).view(2 * self._rows, -1, frames))
+        return self._grid.synthesise(_swapped(table.view(-1, 2, frames, 2), 1).view(2 * self._rows, -1, frames))
+
+
+def _swapped(pairs: Tensor, short: int) -> Tensor:
+    """(a, b, n, 2) → (b, a, n, 2), where axis `short` has length 2. Complex numbers move several times faster."""
+    if torch.compiler.is_exporting():
+        return pairs.transpose(0, 1).contiguous()
+    return torch.view_as_real(torch.stack(torch.view_as_complex(pairs).unbind(short), dim=1 - short))

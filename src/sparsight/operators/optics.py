@@ -50,6 +50,6 @@ class Optics(Operator):
         for taper, transform, mixing in self._bins:
             points = torch.view_as_complex(mixing.T(parts).T.contiguous().view(len(values), -1, 2))
             # A factorisation asks for the samples of one bin at a time.
-            if points.any():
+            if torch.compiler.is_exporting() or points.any():
                 images.addcmul_(transform._adjoint(points), taper.like(parts))
         return images

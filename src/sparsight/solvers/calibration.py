@@ -66,7 +66,9 @@ def estimate_sigma(step: WienerStep, frames: Frames, level: Tensor, rest: Tensor
     if step.flat_regions is not None:
         # The prior's estimate is the more precise one where noise dominates, and far the less elsewhere.
         local = step.flat_regions.sigma(rest, frames.good) + _LEAST_SIGMA
-        sigma = sigma.fmax(local / _LOCAL_ERROR).fmin(local * _LOCAL_ERROR)
+        sigma = sigma.where(local.isnan(), sigma.maximum(local / _LOCAL_ERROR).minimum(local * _LOCAL_ERROR))
+    if torch.compiler.is_exporting():
+        return sigma
     return sigma.minimum(noise_beside_points(step.operator, step.flat(rest), rest, frames.good))
 
 

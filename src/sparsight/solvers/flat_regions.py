@@ -41,7 +41,9 @@ class FlatRegions:
         down, across = (length // self._side for length in self._operator.shape)
         details = self._operator.adjoint(values * band)[:, None, ::down, ::across].square()
         local = functional.avg_pool2d(details, 2, 1).flatten(1)
-        quiet = local.kthvalue(local.shape[1] // 4 + 1, keepdim=True).values / _QUARTILE
+        quiet = (
+            local.topk(local.shape[1] // 4 + 1, largest=False, sorted=False).values.amax(1, keepdim=True) / _QUARTILE
+        )
         mean = details.mean((2, 3))
         noise = ((quiet - _LEFT * mean) / (1 - _LEFT)).maximum(_LEFT * quiet).minimum(mean)
         count = band.sum(1, keepdim=True)

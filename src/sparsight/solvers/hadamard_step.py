@@ -53,6 +53,10 @@ class HadamardStep(WienerStep):
         small = exact and operator.count * self._pixels <= _FACTORISED
         self._factorised = WienerStep(instrument, operator) if small else None
 
+    @property
+    def direct(self) -> bool:
+        return not self.exact or self._factorised is not None
+
     def _variances(self) -> np.ndarray:
         assert isinstance(self._instrument, SinglePixel)
         walsh = self._instrument.walsh

@@ -20,7 +20,7 @@ def linear_error(image: Tensor, freedom: Tensor, is_complex: bool) -> Tensor:
     plain, local = _FACTORS[is_complex]
     pixels = image[0].numel()
     # Measured numbers go to the lowest frequencies first, and the prior's power beyond the nth falls as n^-1/4.
-    freedom = freedom.clamp(1, pixels)[..., None]
+    freedom = freedom.clamp(1.0, float(pixels))[..., None]
     unmeasured = (max(image.shape[1:]) / 256) ** 0.5 * (freedom**-0.25 - (2 * pixels) ** -0.25)
     slopes = functional.pad(image.diff(dim=1).square_(), (0, 0, 0, 1))
     slopes[..., :-1] += image.diff(dim=2).square_()

@@ -130,7 +130,7 @@ class Modes(ModeBasis):
 
 def _by_blocks(rows: Tensor, blocks: Tensor) -> Tensor:
     """Rows (B, k n) times the block-diagonal matrix of `blocks`, (k, n, m)."""
-    if len(rows) == 1 and rows.is_cpu and blocks.is_contiguous():
+    if len(rows) == 1 and rows.is_cpu and blocks.is_contiguous() and not torch.compiler.is_exporting():
         # As a weighted bag of the blocks' rows, one frame's product reads memory twice as fast as the BLAS does.
         index = torch.arange(rows.shape[1], dtype=torch.int32)
         starts = index[:: blocks.shape[1]].contiguous()

@@ -55,10 +55,10 @@ class Posterior:
 class Wiener(nn.Module):
     def __init__(self, instrument: Instrument, operator: Operator, settings: object) -> None:
         super().__init__()
-        self._step = build_step(instrument, operator)
-        self._step.require_accuracy()
+        self.step = build_step(instrument, operator)
+        self.step.require_accuracy()
 
     def forward(self, frames: Frames) -> Estimate:
-        posterior = Posterior(self._step, frames)
-        image, freedom = posterior.correction(), self._step.freedom(posterior.typical_noise, frames.good)
+        posterior = Posterior(self.step, frames)
+        image, freedom = posterior.correction(), self.step.freedom(posterior.typical_noise, frames.good)
         return posterior.estimate(image, linear_error(image, freedom, frames.values.is_complex()))

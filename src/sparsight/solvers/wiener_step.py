@@ -104,6 +104,11 @@ class WienerStep:
                 "or less: raise kernel_width or oversampling"
             )
 
+    @property
+    def direct(self) -> bool:
+        """Whether the step for even noise needs no iteration."""
+        return self.modes is not None
+
     def flat(self, like: Tensor) -> Tensor:
         """The measurements of an image of ones, (M,)."""
         flat = self._flat.like(like.real)

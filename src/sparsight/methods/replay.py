@@ -1,0 +1,43 @@
+"""One frame on a GPU as a recorded CUDA graph, which spares the launch of each small kernel."""
+
+from dataclasses import fields
+
+import torch
+from torch import Tensor, nn
+
+from sparsight.solvers.frames import Estimate, Frames
+
+
+class Replay:
+    """For single frames with no sigma and no flags. If the method cannot be recorded, it runs as usual."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self._module, self._tried = module, False
+        self._recorded: tuple[torch.cuda.CUDAGraph, Tensor, Estimate] | None = None
+
+    def __call__(self, frames: Frames) -> Estimate:
+        if len(frames.values) > 1 or frames.sigma is not None or frames.good is not None:
+            return self._module(frames)
+        with torch.cuda.device(frames.values.device):
+            if not self._tried:
+                self._tried = True
+                self._record(frames.values.clone())
+            if self._recorded is None:
+                return self._module(frames)
+            graph, values, estimate = self._recorded
+            values.copy_(frames.values)
+            graph.replay()
+        parts = {each.name: getattr(estimate, each.name) for each in fields(estimate)}
+        return Estimate(**{name: part.clone() for name, part in parts.items() if part is not None})
+
+    def _record(self, values: Tensor) -> None:
+        # This first run also moves every constant to the device, which a recording may not do.
+        expected, graph = self._module(Frames(values)).image, torch.cuda.CUDAGraph()
+        try:
+            with torch.cuda.graph(graph):
+                estimate = self._module(Frames(values))
+            graph.replay()
+        except RuntimeError:
+            return
+        if (estimate.image - expected).norm() <= 1e-3 * expected.norm():
+            self._recorded = graph, values, estimate
