@@ -125,7 +125,7 @@ class Loop:
         psnr = self._agreed(psnr)
         if not psnr > state.best_psnr - _COLLAPSE:
             raise self._diverged(f"the validation PSNR fell from {state.best_psnr:.1f} to {psnr:.1f} dB")
-        if psnr > state.best_psnr:
+        if psnr > state.best_psnr or (done == 1 and self._recipe.keep == "last"):
             state.best_psnr, state.best_step, self.best = psnr, state.step, self._snapshot()
         state.log.append(
             {

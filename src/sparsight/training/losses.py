@@ -35,14 +35,14 @@ def _window_means(side: int, like: Tensor) -> Tensor:
     return like.new_full((side - window + 1, side), 1 / window).triu().tril(window - 1)
 
 
-def loss(estimate: Estimate, truth: Tensor, kind: str) -> Tensor:
+def loss(estimate: Estimate, truth: Tensor, kind: str, dssim_weight: float = 1.0) -> Tensor:
     errors = squared_errors(estimate.image, truth)
     if kind == "rmse-dssim":
-        total = ((errors + 1e-12).sqrt() + (1 - similarity(estimate.image, truth)) / 2).mean()
+        total = ((errors + 1e-12).sqrt() + dssim_weight * (1 - similarity(estimate.image, truth)) / 2).mean()
     else:
         total = errors.mean() if kind == "mse" else (errors + _MSE_FLOOR).log().mean()
     if kind == "log-mse-dssim":
-        total = total + (1 + _DSSIM_FLOOR - similarity(estimate.image, truth)).log().mean()
+        total = total + dssim_weight * (1 + _DSSIM_FLOOR - similarity(estimate.image, truth)).log().mean()
     if estimate.std is None:
         return total
     return total + _interval_loss((estimate.image.detach() - truth).abs(), estimate.std)

@@ -28,6 +28,8 @@ class Recipe(Settings):
     loss: Literal["log-mse", "mse", "rmse-dssim", "log-mse-dssim"] = Field(
         "log-mse", description="`log-mse` maximises the mean PSNR"
     )
+    dssim_weight: float = Field(1.0, ge=0, description="the weight of the SSIM term, in a loss that has one")
+    keep: Literal["best", "last"] = Field("best", description="the weights with the best validation PSNR, or the last")
     snr: tuple[float, float] = Field((10.0, 50.0), description="range of noise levels in dB; the middle is commonest")
     quiet: float = Field(0.0, ge=0, le=1, description="share of scenes with less noise than that, down to none")
     unknown_noise: float = Field(
