@@ -26,7 +26,6 @@ from sparsight.methods.assembly import assemble
 from sparsight.methods.models import DEFAULT_MODEL, Model, find_model, is_name, read_model, write_model
 from sparsight.methods.replay import Replay
 from sparsight.methods.table import default_method, find_method
-from sparsight.networks.wiener_net import WienerNet
 from sparsight.operators.base import Operator
 from sparsight.operators.build import operator
 from sparsight.solvers.data_check import CAUSES, HADAMARD_CAUSES, check_frames, has_cheap_check, residual_is_noise
@@ -190,9 +189,9 @@ class Reconstructor:
         chi2 = frames.mean(power(residual) / sigma.square())
         if self._check == "own" and (plausible := estimate.plausible) is None and estimate.sigma is not None:
             plausible = residual_is_noise(frames, residual, estimate.sigma)
-            if not plausible.all() and isinstance(self.module, WienerNet):
-                # The misfit may be the network's own.
-                plausible |= check_frames(self.module.step, frames)
+            if not plausible.all() and isinstance(step := self.module.step, WienerStep):
+                # The misfit may be the method's own.
+                plausible |= check_frames(step, frames)
         typical = sigma if sigma.shape[1] == 1 else frames.mean(sigma.square()).sqrt()
         return typical[:, 0].double().cpu().numpy(), chi2[:, 0].double().cpu().numpy(), plausible
 

@@ -17,6 +17,9 @@ from sparsight.solvers.wiener import Posterior
 
 # The typical error of the Wiener estimate, over the scene's contrast. It keeps the networks' inputs and outputs near 1.
 _ERROR = 0.25
+# Training crops are resampled, and so have less detail beyond an interferometer's reach than photographs at their own
+# scale do. On held-out ones the error map needs this factor.
+_WIDENING = 1.09
 
 
 class _Weights(nn.Module):
@@ -65,7 +68,9 @@ class WienerNet(nn.Module):
             change, features = stage([padded(each, self._whole_tiles) for each in inputs], conditions, features)
             image = image.add(self._cropped(change), alpha=_ERROR)
         std = self._cropped(self.network.error(features)).clamp(-10.0, 7.0).exp() * _ERROR
-        return posterior.estimate(image, std) if self.training else self._consistent(posterior, frames, image, std)
+        if self.training:
+            return posterior.estimate(image, std)
+        return self._consistent(posterior, frames, image, std * _WIDENING if frames.values.is_complex() else std)
 
     def _consistent(self, posterior: Posterior, frames: Frames, image: Tensor, std: Tensor) -> Estimate:
         """Where the image misses the data by more than the noise, as it does above about 35 dB, take a full step."""

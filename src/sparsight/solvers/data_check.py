@@ -14,6 +14,8 @@ from sparsight.solvers.wiener_step import WienerStep
 
 # Over the fourth moment of pure noise. A sigma that is given may be a little off.
 _ESTIMATED, _GIVEN = 1.3, 3.0
+# A fit that assumes this much less noise also takes in scenes far from the prior, such as rows of crops or of roofs.
+_CLOSER = 0.03
 
 CAUSES = "the order of the samples, the instrument's layout, the phase calibration, outliers, and sigma"
 HADAMARD_CAUSES = "the order of the patterns and the sign of the readings; a test chart or a few points can do this too"
@@ -36,5 +38,5 @@ def check_frames(step: WienerStep, frames: Frames) -> Tensor:
     if isinstance(step, HadamardStep):
         return posterior.likely_scene()
     return residual_is_noise(
-        frames, step.misfit(posterior.values, posterior.noise, frames.good), posterior.noise.sqrt()
+        frames, step.misfit(posterior.values, posterior.noise * _CLOSER, frames.good), posterior.noise.sqrt()
     )

@@ -38,11 +38,15 @@ class Task(nn.Module):
             return self._dense_first_loss(batch.method, batch, last_stage)
         estimate: Estimate = batch.method(batch.frames)
         std = None if estimate.std is None else estimate.std * batch.scale
-        return loss(Estimate(estimate.image * batch.scale, std), batch.truth, self._recipe.loss, self._recipe.dssim_weight)
+        return loss(
+            Estimate(estimate.image * batch.scale, std), batch.truth, self._recipe.loss, self._recipe.dssim_weight
+        )
 
     def _dense_first_loss(self, method: DenseFirst, batch: Batch, last_stage: bool) -> Tensor:
         def error(standardised: Tensor, kind: str) -> Tensor:
-            return loss(Estimate(method.in_units(standardised) * batch.scale), batch.truth, kind, self._recipe.dssim_weight)
+            return loss(
+                Estimate(method.in_units(standardised) * batch.scale), batch.truth, kind, self._recipe.dssim_weight
+            )
 
         frozen = method.settings.staged and last_stage
         method.dense.train(not frozen)
