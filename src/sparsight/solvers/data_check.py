@@ -15,7 +15,8 @@ from sparsight.solvers.wiener_step import WienerStep
 # Over the fourth moment of pure noise. A sigma that is given may be a little off.
 _ESTIMATED, _GIVEN = 1.3, 3.0
 # A fit that assumes this much less noise also takes in scenes far from the prior, such as rows of crops or of roofs.
-_CLOSER = 0.03
+# With flags or uneven noise the fit iterates, and so close a one would take too long.
+_CLOSER, _CLOSER_BY_ITERATION = 5e-4, 0.03
 
 CAUSES = "the order of the samples, the instrument's layout, the phase calibration, outliers, and sigma"
 HADAMARD_CAUSES = "the order of the patterns and the sign of the readings; a test chart or a few points can do this too"
@@ -37,6 +38,6 @@ def check_frames(step: WienerStep, frames: Frames) -> Tensor:
     posterior = Posterior(step, frames)
     if isinstance(step, HadamardStep):
         return posterior.likely_scene()
-    return residual_is_noise(
-        frames, step.misfit(posterior.values, posterior.noise * _CLOSER, frames.good), posterior.noise.sqrt()
-    )
+    closer = posterior.noise * (_CLOSER if frames.even and step.modes is not None else _CLOSER_BY_ITERATION)
+    left = step.misfit(posterior.values, closer.clamp(min=step.noise_floor / 10), frames.good)
+    return residual_is_noise(frames, left, posterior.noise.sqrt())
