@@ -40,4 +40,6 @@ def check_frames(step: WienerStep, frames: Frames) -> Tensor:
         return posterior.likely_scene()
     closer = posterior.noise * (_CLOSER if frames.even and step.modes is not None else _CLOSER_BY_ITERATION)
     left = step.misfit(posterior.values, closer.clamp(min=step.noise_floor / 10), frames.good)
-    return residual_is_noise(frames, left, posterior.noise.sqrt())
+    # A close fit takes away part of the noise too, and the test's limit falls with what is left.
+    spare = 1 - step.freedom(closer, frames.good) / (step.parts * left.shape[1])
+    return residual_is_noise(frames, left, posterior.noise.sqrt() * spare.clamp(min=0.5) ** 0.25)
