@@ -97,8 +97,7 @@ def speed() -> None:
         gap = np.linalg.norm(image - grid.real / 1024) / np.linalg.norm(image)
         observation = ss.Observation(values, ss.Interferometer(uv, shape), 1e-3)
         short, long = (
-            ss.reconstruct(observation, iterations=n, stop_early=False, adaptive=False, device="cpu").seconds
-            for n in (2, 22)
+            ss.reconstruct(observation, iterations=n, stop_early=False, device="cpu").seconds for n in (2, 22)
         )
         print(
             f"{count:>11,}: dirty {times['ours']:.0f} ms (first {1e3 * first:.0f}), ducc0 {times['ducc0']:.0f} ms, "

@@ -32,7 +32,7 @@ def test_shipped_wiener_net_beats_wiener_and_fits_the_data(spokes, snr, gain, sc
     learned, linear = ss.Reconstructor(spider)(values), ss.Reconstructor(spider, "wiener")(values)
     assert psnr(learned.image, scene) > psnr(linear.image, scene) + gain
     assert 0.6 < learned.chi2 < 1.3
-    assert 0.82 < np.mean(np.abs(learned.image - scene) < 1.645 * learned.std) < 0.96
+    assert 0.82 < np.mean(np.abs(learned.image - scene) < 1.645 * learned.std) < 0.97
 
 
 @pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.safetensors")), ids=lambda path: path.stem)

@@ -21,6 +21,7 @@ SAMPLE = np.dtype(
 _TILE_BITS, _BLOCK = 6, 1024
 _compiled = njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
 _inlined = njit(inline="always")
+_intrinsic: Callable[[Any], Any] = intrinsic(prefer_literal=True)
 
 
 @_inlined
@@ -65,7 +66,7 @@ def kernel_table(weights: np.ndarray) -> np.ndarray:
     return table
 
 
-@intrinsic(prefer_literal=True)
+@_intrinsic
 def _add(typing: Any, into: Any, start: Any, factor: Any, source: Any, offset: Any, count: Any, keep: Any) -> Any:
     """`into[start:][:count] += factor · source[offset:][:count]` on flat indices, or `=` unless it is to `keep`.
 

@@ -47,12 +47,9 @@ class PrimalDual(nn.Module):
         scene = settings.scene or ("compact" if isinstance(instrument, Interferometer) else "extended")
         pixel_weight = settings.pixel_weight or (_PIXEL_WEIGHT if self._form == "unconstrained" else 1.0)
         self.sparsity = Sparsity(operator.shape, settings.levels, scene == "extended", pixel_weight)
+        adaptive = settings.stop_early if settings.adaptive is None else settings.adaptive
         self._fit: Callable[[Tensor, Tensor], tuple[Tensor, ...]] = self._plain_fit
-        if (
-            settings.adaptive
-            and (scene, self._form) == ("compact", "unconstrained")
-            and isinstance(instrument, Interferometric)
-        ):
+        if adaptive and (scene, self._form) == ("compact", "unconstrained") and isinstance(instrument, Interferometric):
             self._fit = SkyFit(instrument.uv, operator, self.misfit, self._solve, settings.gain_error)
         self._toeplitz: Toeplitz | None = None
         crowded = operator.count >= max(_MANY_SAMPLES, self._pixels / 4) and self._form == "unconstrained"

@@ -34,8 +34,9 @@ class PrimalDualSettings(TransformSettings):
     pixel_weight: float | None = Field(
         default=None, gt=0, le=1e3, description="compact: the weight on the total flux; 8 if unconstrained, else 1"
     )
-    adaptive: bool = Field(
-        default=True, description="compact, unconstrained: keep noise out of the empty sky, and retry a poor fit"
+    adaptive: bool | None = Field(
+        default=None,
+        description="compact, unconstrained: keep noise out of the sky, and retry a poor fit; as stop_early",
     )
     gain_error: float = Field(
         default=0.02, ge=0, le=1, description="the part of each amplitude that a retry adds to sigma"
