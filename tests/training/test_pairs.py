@@ -48,7 +48,7 @@ def test_ridge_equals_refitting_without_each_row(count, width):
         targets[i] - targets[o].mean(0) - (features[i] - features[o].mean(0)) @ fit(o) for i, o in enumerate(others)
     ]
     ridge = Ridge(torch.tensor(features))
-    np.testing.assert_allclose(ridge.weights(torch.tensor(targets), 0.7), fit(slice(None)), atol=1e-5)
+    np.testing.assert_allclose(ridge.fit(torch.tensor(targets), 0.7)[0], fit(slice(None)), atol=1e-5)
     np.testing.assert_allclose(ridge.residuals(torch.tensor(targets), 0.7), left, atol=1e-5)
 
 

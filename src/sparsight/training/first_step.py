@@ -29,7 +29,7 @@ def standardise(method: DenseFirst, rows: Tensor, images: Tensor) -> None:
     method.centre.copy_(rows.mean(0))
     method.spread.copy_(torch.where(live_channels(rows), 1 / rows.std(0), 0))
     method.level.fill_(images.mean())
-    method.unit.fill_(images.double().std() + 1e-30)
+    method.unit.fill_(images.std() + 1e-30)
 
 
 @torch.no_grad()
@@ -40,7 +40,7 @@ def solve(method: DenseFirst, rows: Tensor, images: Tensor) -> FirstStep:
     are each scaled to one size, which suits channels in different units.
     """
     standard, live = (rows - method.centre) * method.spread, method.spread > 0
-    targets = ((images - method.level.float()) / method.unit.float()).flatten(1)
+    targets = (images - method.level.float()).div_(method.unit.float()).flatten(1)
     sizes = torch.where(live, method.spread[live].median() / method.spread, 0)
     candidates = [(Ridge(standard * factors), factors) for factors in (sizes, live.double())]
     choice, fit, factors = min(
@@ -48,8 +48,9 @@ def solve(method: DenseFirst, rows: Tensor, images: Tensor) -> FirstStep:
     )
     layer = method.dense[-1]
     assert isinstance(layer, nn.Linear)
-    layer.weight.copy_(fit.weights(targets, choice.ridge).T * factors)
-    layer.bias.copy_(targets.mean(0))
-    residuals = fit.residuals(targets, choice.ridge).float()
-    error = residuals.square().mean() / (targets.var(0).mean() + 1e-30)
-    return FirstStep((targets - residuals).view(images.shape), float(error))
+    weights, residuals = fit.fit(targets, choice.ridge)
+    layer.weight.copy_(weights.T * factors)
+    layer.bias.copy_(mean := targets.mean(0))
+    whole = targets.norm(dim=1).square().sum() - len(targets) * mean.square().sum()
+    error = residuals.norm(dim=1).square().sum() / whole.clamp(min=1e-30)
+    return FirstStep(targets.sub_(residuals).view(images.shape), float(error))

@@ -55,11 +55,12 @@ def fit_forward(blank: Unknown, rows: Tensor, images: Tensor, nominal: Operator 
     _, fit, smoothness, factor, ridge = best
 
     rest, units = targets - factor * expected, torch.where(live, 1 / sizes, 0)
-    matrix = _smoothed(fit.weights(rest, ridge).T.reshape(-1, *blank.shape), smoothness) * units[:, None, None]
+    weights, residuals = fit.fit(rest, ridge)
+    matrix = _smoothed(weights.T.reshape(-1, *blank.shape), smoothness) * units[:, None, None]
     if nominal is not None:
         matrix += factor * live[:, None, None] * _matrix(nominal)
     offset = rows.mean(0) - matrix.flatten(1) @ scenes.mean(0).flatten()
-    left_out = fit.residuals(rest, ridge) * units
+    left_out = residuals * units
     errors = left_out.square().mean(0).sqrt()
     # Without noise the errors are rounding, which says nothing of a channel's worth.
     errors = errors.clamp(min=1e-4 * float(spreads[live].median()))

@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from sparsight.memory import require_memory
+from sparsight.operators.linear import product
 
 # Ridges that are tried, over the mean eigenvalue.
 _RIDGES = torch.logspace(-7, 3, 41, dtype=torch.float64)
@@ -31,7 +33,7 @@ def mixtures(targets: Tensor) -> Tensor:
 
 
 class Ridge:
-    """`targets ≈ (features − centre) @ weights + mean`, for features (n, d) and any targets (n, k).
+    """`targets ≈ (features − their mean) @ weights + mean`, for features (n, d) and any targets (n, k).
 
     With the centred features as `U S V'`, the fit is `U S² / (S² + ridge) U' targets`, and a row's residual when it is
     left out is its residual in that fit over one less its leverage.
@@ -40,20 +42,22 @@ class Ridge:
     def __init__(self, features: Tensor) -> None:
         count, width = features.shape
         require_memory(32 * count * width + 32 * min(count, width) ** 2, f"fitting {count:,} pairs", "use fewer pairs")
-        self.centre = features.mean(0)
-        self._features = centred = (features - self.centre).double()
-        energies, vectors = torch.linalg.eigh(centred @ centred.T if count <= width else centred.T @ centred)
+        self._features = centred = (features - features.mean(0)).double()
+        # NumPy knows a Gram matrix's symmetry, and in double precision its products are the faster ones on AMD.
+        rows = centred.numpy() if count <= width else centred.numpy().T
+        energies, vectors = map(torch.from_numpy, np.linalg.eigh(rows @ rows.T))
         kept = energies > 1e-13 * energies[-1]
         self._energies, vectors = energies[kept], vectors[:, kept]
         # Where rows far outnumber columns no leverage comes near 1, and single precision will do.
         self._dtype = torch.float32 if count > 2 * width else torch.float64
         self._right = None if count <= width else vectors / self._energies.sqrt()
-        self._left = (vectors if self._right is None else centred @ self._right).to(self._dtype)
+        left = vectors if self._right is None else torch.from_numpy(centred.numpy() @ self._right.numpy())
+        self._left = left.to(self._dtype).contiguous()
         self._squares = self._left.square()
 
     def choose(self, targets: Tensor) -> Choice:
         mixed = mixtures(targets).to(self._dtype)
-        ridges, projected = (_RIDGES * self._energies.mean()).nan_to_num(1).tolist(), self._left.T @ mixed
+        ridges, projected = (_RIDGES * self._energies.mean()).nan_to_num(1).tolist(), self._project(mixed)
 
         def error(index: int) -> float:
             return float(
@@ -71,16 +75,24 @@ class Ridge:
     def residuals(self, targets: Tensor, ridge: float) -> Tensor:
         """Each row's target less its prediction by a fit to all the other rows, (n, k)."""
         centred = (targets - targets.mean(0)).to(self._dtype)
-        return self._left_out(centred, self._left.T @ centred, ridge)
+        return self._left_out(centred, self._project(centred), ridge)
 
-    def weights(self, targets: Tensor, ridge: float) -> Tensor:
-        """(d, k)."""
-        projected = (self._left.T @ (targets - targets.mean(0)).to(self._dtype)).double()
+    def fit(self, targets: Tensor, ridge: float) -> tuple[Tensor, Tensor]:
+        """The weights (d, k), and the `residuals`."""
+        centred = (targets - targets.mean(0)).to(self._dtype)
+        projected = self._project(centred)
         if self._right is None:
-            return self._features.T @ (self._left @ (projected / (self._energies + ridge)[:, None]))
-        return (self._right * (self._energies / (self._energies + ridge))) @ projected
+            weights = self._features.T @ (self._left @ (projected / (self._energies + ridge)[:, None]))
+        else:
+            shrunk = self._right * (self._energies / (self._energies + ridge))
+            weights = torch.from_numpy(shrunk.numpy() @ projected.double().numpy())
+        return weights, self._left_out(centred, projected, ridge)
+
+    def _project(self, centred: Tensor) -> Tensor:
+        return product(self._left.T, centred.T)
 
     def _left_out(self, centred: Tensor, projected: Tensor, ridge: float) -> Tensor:
         shares = (self._energies / (self._energies + ridge)).to(self._dtype)
         free = 1 - 1 / len(centred) - self._squares @ shares
-        return (centred - self._left @ (shares[:, None] * projected)) / free.clamp(min=1e-12)[:, None]
+        fitted = product(self._left, (shares[:, None] * projected).T)
+        return fitted.sub_(centred).div_(-free.clamp(min=1e-12)[:, None])
