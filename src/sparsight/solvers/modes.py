@@ -103,7 +103,7 @@ class Modes(ModeBasis):
     ) -> None:
         key = hashlib.sha256(repr((_REVISION, shape, f"{cutoff:.3e}", *optics.values())).encode())
         key.update(uv.tobytes())
-        key.update(prior.spectrum[0].astype(np.float16).tobytes())
+        key.update(np.log(prior.spectrum[0]).astype(np.float16).tobytes())
         arrays = cached_arrays(key.hexdigest()[:32], lambda: _factorise(gram, prior, cutoff))
         self._rotation = SparseMatrix(gram.rotation)
         self._factors = [Constant(arrays[name]) for name in ("rays", "vectors") if name in arrays]
