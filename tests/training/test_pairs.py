@@ -250,3 +250,11 @@ def test_a_model_for_the_nominal_camera_takes_data_with_simulated_errors(data):
     imager = ss.train(pairs=data[:2], instrument=NOMINAL, method="unet", **QUICK, **UNET)
     found = ss.reconstruct(ss.Observation(data[2], REAL), model=imager.model)
     assert np.array_equal(found.image, imager(data[2]).image)
+
+
+def test_a_run_that_writes_among_its_images_can_be_repeated(data, tmp_path):
+    for number, image in enumerate(data[1][:40]):
+        np.save(tmp_path / f"{number}.npy", image)
+    for _ in range(2):
+        imager = ss.train(pairs=(data[0][:40], tmp_path), output=tmp_path / "m.safetensors", **QUICK)
+        assert imager.training["training_images"] == 36

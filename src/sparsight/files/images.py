@@ -80,13 +80,16 @@ def fit_image(image: np.ndarray, shape: tuple[int, int]) -> tuple[np.ndarray, st
 
 
 def list_images(folder: str | os.PathLike[str]) -> list[Path]:
-    """The images directly in `folder`, in natural order (2 before 10). Hidden files are left out."""
+    """The images directly in `folder`, in natural order (2 before 10). Hidden files are left out, and so are
+    the plots of training runs.
+    """
     folder = Path(folder)
     with reading(folder, "folder"):
         if not folder.is_dir():
             cause = "it is a file" if folder.exists() else "no such folder"
             raise InputError(f"{cause}: name a folder of images")
         named = (path for path in folder.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES)
+        named = (path for path in named if not (path.name.endswith(".log.png") and path.with_suffix(".csv").exists()))
         paths = [path for path in named if not path.name.startswith(".") and not path.is_dir()]
         if not paths:
             raise InputError(f"it holds no {_NAMES} images: name the folder that holds them, not one above it")

@@ -76,8 +76,6 @@ def train(
     if files is not None:
         _check_outputs(files, paths, [Path(path) for path in (recipe, model) if path is not None and not is_name(path)])
     if recorded is None:
-        # A log written among the images would be taken for one of them when the run resumes.
-        paths = [path for path in paths if files is None or path.resolve() != files.plot.resolve()] or paths
         lesson = from_images(paths, instrument or (parent.instrument if parent else Spider()), plan, parent, progress)
         return _run(lesson, data_name(Path(images or "")), files, progress)
     lessons = PairLessons(recorded, instrument, plan, progress)
@@ -87,7 +85,6 @@ def train(
 
 def _check_outputs(files: RunFiles, data: Sequence[Path], others: Sequence[Path]) -> None:
     check_output(files.model, [*data, *others], [".safetensors"])
-    data = [path for path in data if path.resolve() != files.plot.resolve()] or data
     for path in (files.table, files.plot, files.checkpoint):
         check_output(path, data)
 
