@@ -1,5 +1,7 @@
 """This process's place among those that torchrun or accelerate launched."""
 
+import atexit
+import gc
 import os
 from typing import TypeVar
 
@@ -22,6 +24,16 @@ def join() -> None:
         from accelerate import PartialState
 
         PartialState(cpu=not torch.cuda.is_available())
+        atexit.register(_leave)
+
+
+def _leave() -> None:
+    """The group's threads abort the process if they are still at work when Python shuts down."""
+    import torch.distributed
+
+    gc.collect()
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
 
 
 def from_all(own: T) -> list[T]:

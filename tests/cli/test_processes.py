@@ -64,7 +64,7 @@ def test_every_image_is_scored_once_and_as_by_one_process(launch, scene_folder, 
     assert main([*arguments, "--limit", "3", "--device", "cpu", "-o", "two"]) == 0
     with launch(*arguments, "-o", "two") as run:
         text = run.communicate()[0]
-    assert text.count("Wrote two") == 1, text
+    assert (text.count("Wrote two"), run.returncode) == (1, 0), text
     rows = list(csv.DictReader((tmp_path / "two" / "scores.csv").read_text().splitlines()))
     expected = {row["image"]: row["psnr"] for row in ss.evaluate(scene_folder, "s.toml", "wiener").rows}
     assert len(rows) == 12

@@ -9,6 +9,7 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor
 
+from sparsight import processes
 from sparsight.errors import InputError, TrainingError
 from sparsight.training.checkpoint import Checkpoint, State
 from sparsight.training.optimisers import build_optimisers, rate_factor
@@ -53,6 +54,7 @@ class Loop:
     """Runs `task` to the end of its recipe. `best` holds the weights with the highest validation score so far."""
 
     def __init__(self, task: Task, recipe: Recipe, rate: float, checkpoint: Checkpoint | None) -> None:
+        processes.join()
         # Some solvers need sparse products that Apple's GPUs lack, so anything but CUDA trains on the CPU.
         self.accelerator = accelerator = Accelerator(cpu=not torch.cuda.is_available())
         if recipe.batch % accelerator.num_processes:
