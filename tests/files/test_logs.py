@@ -323,3 +323,17 @@ def test_an_empty_line_is_not_taken_for_an_early_stop(tmp_path):
     (tmp_path / "log.txt").write_text("\n".join("" if n == 50 else str(value) for n, value in enumerate(VALUES[0])))
     with pytest.raises(ss.InputError, match="line 51 is empty"):
         ss.read(tmp_path / "log.txt", camera(), partial=True)
+
+
+def test_dots_for_thousands_are_not_taken_for_decimals(tmp_path):
+    counts = np.round(300 * VALUES[0]).astype(int)
+    (tmp_path / "log.txt").write_text("\n".join(f"{count:,}".replace(",", ".") for count in counts))
+    with pytest.raises(ss.InputError, match="set thousands apart"):
+        ss.read(tmp_path / "log.txt", camera())
+    assert ss.read(tmp_path / "log.txt", camera(), decimal="comma").values.tolist() == counts.tolist()
+
+
+def test_a_spoilt_first_reading_is_not_taken_for_a_header(tmp_path):
+    (tmp_path / "log.txt").write_text("about " + "\n".join(map(str, VALUES[0])))
+    with pytest.raises(ss.InputError, match="spoilt first reading"):
+        ss.read(tmp_path / "log.txt", camera(), partial=True)

@@ -1,5 +1,6 @@
 """Detector logs in any format: the one table or array of a file that holds the scans."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +31,8 @@ def read_log(path: Path, options: LogOptions, find: Callable[[Sheet], Scans]) ->
         # Otherwise the count of the readings shows whether an empty line stands for a missing one.
         if options.partial and table.values.shape[1] == 1 and 0 < len(table.gaps) < len(table.values) / 2:
             raise InputError(f"line {table.gaps[0]:,} is empty, and may be a lost reading: fill it in, or remove it")
+        if options.partial and table.values.shape[1] == 1 and re.search(r"\d[.,]\d", table.above.partition("#")[0]):
+            raise InputError(f"{table.above.strip()[:40]!r} may be a spoilt first reading: correct it, or remove it")
         return find(Sheet(table.values, table.names))
 
     def fit(array: np.ndarray) -> Scans:

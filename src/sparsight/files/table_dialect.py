@@ -79,8 +79,23 @@ def find_dialect(rows: list[str], decimal: Mark | None) -> Dialect:
         separator = "," if _commas_separate(rows, decimal) else None
         tables[separator] = _numeric_rows(sample, separator)
     cells = [cell for row in _numbers(tables[separator]) for cell in row if is_number(cell)]
+    if decimal is None:
+        _refuse_thousands(tables[separator])
     mark = {"point": ".", "comma": ","}[decimal] if decimal else _decimal_mark(cells, separator)
     return Dialect(separator, mark, len(tables[separator][0]))
+
+
+def _refuse_thousands(table: list[list[str]]) -> None:
+    """A column such as 512, 6.543 and 12.001 most likely holds whole numbers, with a dot for the thousands."""
+    for column in zip(*table, strict=True):
+        cells = [cell for cell in column if is_number(cell)]
+        marked = [cell for cell in cells if re.fullmatch(r"[+-]?[1-9]\d{0,2}\.\d{3}", cell)]
+        whole = [abs(int(cell)) for cell in cells if re.fullmatch(r"[+-]?\d{1,3}", cell)]
+        if marked and max(whole, default=0) >= 10 and len(marked) + len(whole) == len(cells):
+            raise AmbiguousNumbers(
+                f"the '.' in {marked[0]!r} could be a decimal mark, or set thousands apart: save it with no thousands "
+                "marks"
+            )
 
 
 def _filled(cells: list[str]) -> list[str]:

@@ -70,7 +70,7 @@ def comparison_figure(
             box = {"facecolor": "black", "alpha": 0.65, "linewidth": 0, "pad": 3}
             axes.text(0.03, 0.035, label, transform=axes.transAxes, color="white", fontsize=9, bbox=box)
     if maps is not None:
-        top = float(f"{np.quantile(maps, 0.995):.1g}")
+        top = float(f"{np.quantile(maps, 0.995):.2g}")
         grid[0, -1].set_title(f"its error map, 0 to {top:g}")
         for axes, std in zip(grid[:, -1], maps, strict=True):
             axes.imshow(std, "magma", vmin=0, vmax=top)
