@@ -1,6 +1,7 @@
 """The base of every settings model: frozen, strict about keys, and with errors fit for users."""
 
 import tomllib
+from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
 
@@ -14,6 +15,18 @@ def suggest(name: str, known: list[str]) -> str:
     nearest = get_close_matches(name, known, n=1)
     hint = f"did you mean {nearest[0]!r}? " if nearest else ""
     return f"{hint}choose from {', '.join(known)}" if known else "there are none to choose from"
+
+
+def refuse_unknown(keys: Iterable[str], *models: type[BaseModel]) -> None:
+    """For keywords that are shared out among several models, each of which would suggest only its own."""
+    known = [name for model in models for name in model.model_fields]
+    for key in keys:
+        if key not in known:
+            raise InputError(_unknown(key, known))
+
+
+def _unknown(key: str, known: list[str]) -> str:
+    return f"unknown setting {key!r}: {suggest(key, known)}"
 
 
 def setting_value(text: str) -> Any:
@@ -39,7 +52,7 @@ class Settings(BaseModel):
     def _explain(cls, fault: Any) -> str:
         key = ".".join(str(part) for part in fault["loc"])
         if fault["type"] == "extra_forbidden":
-            return f"unknown setting {key!r}: {suggest(key, [name for name in cls.model_fields if name != 'kind'])}"
+            return _unknown(key, [name for name in cls.model_fields if name != "kind"])
         if fault["type"] == "value_error":
             return str(fault["ctx"]["error"])
         if fault["type"] == "missing":

@@ -66,8 +66,9 @@ def reconstruct(
     field = recording.instrument.shape
     shape, tally = (*recording.shape[:-1], *field), Tally(recording.shape[:-1])
     with ExitStack() as stack:
-        on_sky = recording.sky is not None and recording.frames == 1 and output.suffix.lower() in (".fits", ".png")
-        images = SkyOutput(output) if on_sky else stack.enter_context(image_output(output, shape))
+        on_sky = recording.sky is not None and recording.frames == 1
+        with_axes = on_sky and output.suffix.lower() in (".fits", ".png")
+        images = SkyOutput(output) if with_axes else stack.enter_context(image_output(output, shape))
         errors = None if std is None else stack.enter_context(image_output(std, shape, stretch=True))
         recording.check()
         update = stack.enter_context(progress("Reconstructing", recording.frames))
@@ -84,7 +85,7 @@ def reconstruct(
                 errors.add(result.std)
             if isinstance(images, SkyOutput):
                 images.add(part, result)
-            elif result.weighting and recording.sky is not None and recording.frames == 1:
+            elif on_sky and result.weighting:
                 images.add(in_flux_per_beam(part, result))
             else:
                 images.add(result.image, result.std)

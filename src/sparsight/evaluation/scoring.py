@@ -14,7 +14,7 @@ from torch import Tensor
 from sparsight.evaluation.entries import Entry
 from sparsight.evaluation.table import COVERAGE_FACTOR
 from sparsight.evaluation.truths import noise_generator
-from sparsight.instruments import Instrument, Observation, Result, SinglePixel
+from sparsight.instruments import Instrument, Result, SinglePixel
 from sparsight.methods.reconstructor import Reconstructor
 from sparsight.operators.build import operator
 from sparsight.operators.simulate import simulate
@@ -23,11 +23,12 @@ from sparsight.quality.metrics import psnr, rmse, ssim
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """A truth (H, W), its measurements (M,), and the true sigma of their noise."""
+    """A truth (H, W), its measurements (M,), the true sigma of their noise, and the flags of dead samples."""
 
     truth: np.ndarray
     values: np.ndarray
     sigma: float
+    flags: np.ndarray | None
 
 
 class Bench:
@@ -38,7 +39,7 @@ class Bench:
 
     def measure(self, path: Path, truth: np.ndarray, snr: float) -> Frame:
         observation = simulate(self._instrument, truth, snr, noise_generator(path, self._seed))
-        return Frame(truth, observation.values, float(np.asarray(observation.sigma)))
+        return Frame(truth, observation.values, float(np.asarray(observation.sigma)), observation.flags)
 
     def score(self, frame: Frame, result: Result) -> dict[str, Any]:
         """Chi-squared takes the true sigma, whatever the method assumed. A score that does not exist is NaN."""
@@ -56,8 +57,7 @@ class Bench:
         row |= {metric.__name__: float(metric(image, frame.truth)) for metric in (psnr, ssim, rmse)}
         if frame.sigma > 0:
             residual = (frame.values - self._operator(image).numpy()) / frame.sigma
-            flags = Observation(frame.values, self._instrument).flags
-            row["chi2"] = float(np.mean(np.abs(residual if flags is None else residual[~flags]) ** 2))
+            row["chi2"] = float(np.mean(np.abs(residual if frame.flags is None else residual[~frame.flags]) ** 2))
         if result.std is not None:
             row["coverage"] = float(np.mean(np.abs(image - frame.truth) <= COVERAGE_FACTOR * result.std))
         return row

@@ -43,7 +43,7 @@ def open_archive(path: Path, instrument: Instrument | None, options: LogOptions 
     own = {"format.npy", "instrument.npy"} & set(names) and "values.npy" in names
     if instrument is None or own or any(name.endswith(".pkl") for name in names):
         _refuse_options(options)
-        return open_npz(path, instrument)
+        return open_npz(path)
     return open_arrays(path, instrument, options)
 
 

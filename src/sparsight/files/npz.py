@@ -16,14 +16,13 @@ from sparsight.files.atomic import atomic_output
 from sparsight.files.npy import StoredArray, write_header
 from sparsight.files.reading import PICKLE_REFUSAL
 from sparsight.files.recording import Recording
-from sparsight.instruments import Instrument, Observation, Sky, build_instrument, instrument_fields
+from sparsight.instruments import Observation, Sky, build_instrument, instrument_fields
 
 FORMAT = 1
 _INSTRUMENT = "instrument."
 
 
-def open_npz(path: Path, instrument: Instrument | None) -> Recording:
-    """The file's own instrument is used, whatever `instrument` is."""
+def open_npz(path: Path) -> Recording:
     with zipfile.ZipFile(path) as archive:
         members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
     if any(name.endswith(".pkl") for name in members):

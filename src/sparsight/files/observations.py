@@ -16,7 +16,7 @@ from sparsight.files.recording import Recording
 from sparsight.files.tables import TABLE_SUFFIXES
 from sparsight.files.telescope.settings import NO_SETTINGS, VisibilitySettings
 from sparsight.instruments import Instrument, Observation, differences, require_instrument, stands_for
-from sparsight.settings import suggest
+from sparsight.settings import refuse_unknown
 
 # Imported on use. A reader maps (path, instrument or None, log options) to a `Recording`; a writer takes
 # (path, shape, parts).
@@ -35,9 +35,7 @@ def read(
     """
     if isinstance(instrument, str | os.PathLike):
         instrument = read_instrument(instrument)
-    known = [*VisibilitySettings.model_fields, *LogOptions.model_fields]
-    if unknown := [key for key in options if key not in known]:
-        raise InputError(f"unknown setting {unknown[0]!r}: {suggest(unknown[0], known)}")
+    refuse_unknown(options, VisibilitySettings, LogOptions)
     sky = VisibilitySettings(**{key: options.pop(key) for key in VisibilitySettings.model_fields if key in options})
     recording = open_recording(Path(path), instrument, log=LogOptions(**options), sky=sky)
     recording.warn()

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from sparsight.errors import InputError
 from sparsight.methods.table import METHODS, find_method
-from sparsight.settings import Settings, suggest
+from sparsight.settings import Settings, refuse_unknown
 
 DEFAULT_MINUTES = 30.0
 
@@ -93,9 +93,7 @@ def resolve_recipe(
         **{key: value for key, value in from_file.items() if key not in replaced},
         **given,
     }
-    known = [*Recipe.model_fields, *method.settings.model_fields]
-    if unknown := [key for key in fields if key not in known]:
-        raise InputError(f"unknown setting {unknown[0]!r}: {suggest(unknown[0], known)}")
+    refuse_unknown(fields, Recipe, method.settings)
     own = {key: fields.pop(key) for key in method.settings.model_fields if key in fields}
     if not fields.keys() & BUDGETS:
         fields["minutes"] = DEFAULT_MINUTES

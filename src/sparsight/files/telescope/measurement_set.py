@@ -4,10 +4,10 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from scipy.constants import speed_of_light
 
 from sparsight.errors import InputError
 from sparsight.files.telescope.visibilities import (
-    LIGHT_SPEED,
     Visibilities,
     check_size,
     choose_source,
@@ -51,7 +51,7 @@ def read_measurement_set(path: Path, source: str | None) -> Visibilities:
     rows, codes = np.isin(data.phase_center_id_array, numbers) & ~auto, data.polarization_array.tolist()
     places, frame = parallel_hands(codes), centre["cat_frame"].upper()
     return from_correlations(
-        data.uvw_array[rows] / LIGHT_SPEED,
+        data.uvw_array[rows] / speed_of_light,
         data.freq_array,
         [codes[place] for place in places],
         [data.data_array[rows, :, place] for place in places],

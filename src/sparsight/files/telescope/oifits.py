@@ -2,9 +2,10 @@
 
 import numpy as np
 from astropy.io import fits
+from scipy.constants import speed_of_light
 
 from sparsight.errors import InputError
-from sparsight.files.telescope.visibilities import LIGHT_SPEED, Visibilities, check_size, choose_source
+from sparsight.files.telescope.visibilities import Visibilities, check_size, choose_source
 from sparsight.instruments import Sky
 
 _COLUMNS = ("VISAMP", "VISAMPERR", "VISPHI", "VISPHIERR", "FLAG")
@@ -52,7 +53,7 @@ def read_oifits(units: fits.HDUList, source: str | None) -> Visibilities:
         unit="Jy" if fluxes == {True} and str(tables[0].columns["VISAMP"].unit).lower() == "jy" else "",
         source=str(target["TARGET"]).strip(),
         telescope=str(tables[0].header.get("ARRNAME", "")).strip(),
-        frequencies=(LIGHT_SPEED / waves.max(), LIGHT_SPEED / waves.min()),
+        frequencies=(speed_of_light / waves.max(), speed_of_light / waves.min()),
     )
     facts = {
         "format": "OIFITS",

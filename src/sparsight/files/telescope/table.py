@@ -4,12 +4,13 @@ import re
 from pathlib import Path
 
 import numpy as np
+from scipy.constants import speed_of_light
 
 from sparsight.errors import InputError
 from sparsight.files.table_dialect import Mark
 from sparsight.files.tables import Table, read_table
 from sparsight.files.telescope.settings import VisibilitySettings
-from sparsight.files.telescope.visibilities import LIGHT_SPEED, Visibilities, check_size
+from sparsight.files.telescope.visibilities import Visibilities, check_size
 from sparsight.instruments import Sky
 from sparsight.instruments.sky import read_frequency
 
@@ -28,7 +29,7 @@ _NAMES = {
 }
 _UNNAMED = {4: "u v real imaginary", 5: "u v real imaginary sigma"}
 _WAVELENGTHS = {"lambda": 1, "klambda": 1e3, "Mlambda": 1e6, "Glambda": 1e9, "pixel": 1 / (2 * np.pi)}
-_SECONDS = {"m": 1 / LIGHT_SPEED, "km": 1e3 / LIGHT_SPEED, "s": 1}
+_SECONDS = {"m": 1 / speed_of_light, "km": 1e3 / speed_of_light, "s": 1}
 _JANSKYS = {"jy": 1, "mjy": 1e-3, "ujy": 1e-6, "µjy": 1e-6, "μjy": 1e-6}
 # A name, and perhaps its unit: "u (klambda)", "u[m]", "u_m", "Re/Jy".
 _HEADING = re.compile(r"(?P<name>.*?)(?:\s*[(\[/_ ]\s*(?P<unit>[^()\[\]/_ ]+)\s*[)\]]?)?")

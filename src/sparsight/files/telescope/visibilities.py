@@ -12,7 +12,6 @@ from sparsight.instruments.limits import MAX_SAMPLES
 from sparsight.memory import require_memory
 from sparsight.settings import suggest
 
-LIGHT_SPEED = 299_792_458.0
 _STOKES = {
     1: "I",
     2: "Q",
