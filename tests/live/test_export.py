@@ -13,6 +13,7 @@ STORED = Path(__file__).parents[1] / "methods" / "format-1"
 SPIDER, CAMERA = ss.Spider(spokes=9, lenslets=12, bins=4, shape=(30, 37)), ss.SinglePixel(shape=(8, 8), count=16)
 CASES = {
     "spider": (SPIDER, lambda: ss.Reconstructor(SPIDER, model=STORED / "wiener-net.safetensors")),
+    "core": (SPIDER, lambda: ss.Reconstructor(SPIDER, core=100)),
     "camera": (ss.SinglePixel(shape=(32, 32)), lambda: ss.Reconstructor(ss.SinglePixel(shape=(32, 32)), "wiener")),
     "fitted": (CAMERA, lambda: ss.load(STORED / "fitted.safetensors")),
 }
@@ -50,7 +51,7 @@ print(abs(found - stored["two-step"]).max())
     ("instrument", "method", "cause"),
     [
         (SPIDER, "primal-dual", "primal-dual cannot be exported"),
-        (ss.SinglePixel(), "wiener", "single-pixel instrument wiener needs an iterative solve"),
+        (ss.SinglePixel(count=3000), "wiener", "single-pixel instrument wiener needs an iterative solve"),
         (ss.Spider(spokes=5, shape=(16, 16), dead_lenslets=[[0, 0]]), "wiener", "dead lenslets"),
     ],
 )

@@ -28,10 +28,13 @@ def test_the_unet_has_the_published_size():
 
 
 @pytest.mark.parametrize("frames", [1, 3])
-@pytest.mark.parametrize("method", ["wiener-net", "unet", "gunet"])
-def test_fused_inference_equals_the_plain_layers_and_every_weight_learns(method, frames):
+@pytest.mark.parametrize(
+    ("method", "settings"),
+    [("wiener-net", {}), ("wiener-net", {"light_stages": 2, "core": 30}), ("unet", {}), ("gunet", {})],
+)
+def test_fused_inference_equals_the_plain_layers_and_every_weight_learns(method, settings, frames):
     torch.manual_seed(0)
-    _, operator, module = assemble(SPIDER, method, {}, None)
+    _, operator, module = assemble(SPIDER, method, settings, None)
     batch = Frames(operator(torch.rand(frames, *SPIDER.shape)), torch.full((frames, 1), 0.05))
     estimate = module.train()(batch)
     (estimate.image.square().sum() + (0 if estimate.std is None else estimate.std.sum())).backward()

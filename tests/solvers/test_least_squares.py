@@ -8,6 +8,8 @@ import torch
 
 import sparsight as ss
 from sparsight.solvers import hadamard_step, wiener_step
+from sparsight.solvers.prior import Prior
+from sparsight.solvers.walsh_covariance import WalshCovariance
 
 SHAPE = (8, 16)
 INSTRUMENTS = {
@@ -77,3 +79,23 @@ def test_a_cameras_wiener_step_equals_a_dense_solve(name, factorised, noise_kind
     flags = torch.tensor(good[None]).float() if noise_kind == "flagged" else None
     found, _ = step(torch.tensor(values[None]).float(), torch.tensor(noise).float(), flags)
     assert np.linalg.norm(found.numpy().ravel() - expected) < 2e-3 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize(
+    ("shape", "count"), [((16, 16), 7), ((16, 16), 64), ((16, 16), 100), ((8, 32), 256), ((32, 4), 37)]
+)
+@pytest.mark.parametrize("patterns", ["russian-doll", "cake-cutting", "natural"])
+def test_the_covariance_on_the_coarse_grid_is_the_full_one(patterns, shape, count):
+    camera, prior = ss.SinglePixel(shape=shape, count=count, patterns=patterns), Prior(shape, (np.pi, np.pi))
+    covariance, rows = WalshCovariance(camera.walsh, shape, prior), camera.matrix.reshape(count, -1)
+    root = rows @ np.kron(*prior.bases).T * prior.spectrum.ravel() ** 0.5
+    np.testing.assert_allclose(covariance(torch.eye(count).double()), root @ root.T, atol=1e-7)
+    product = covariance.inverse(torch.tensor(root @ root.T + 0.5 * np.eye(count)), torch.full((count, 1), 0.5))
+    assert np.allclose(product, np.eye(count), atol=1e-6) == covariance.complete
+
+
+@pytest.mark.parametrize("patterns", ["russian-doll", "cake-cutting", "zig-zag", "natural"])
+def test_wiener_needs_few_iterations_on_a_large_camera(patterns, photograph, monkeypatch):
+    monkeypatch.setattr(hadamard_step, "_ITERATIONS", 40)
+    camera = ss.SinglePixel(shape=(128, 128), count=3000, patterns=patterns)
+    assert ss.reconstruct(ss.simulate(camera, photograph(camera.shape), 40, seed=0), "wiener").converged

@@ -3,7 +3,8 @@ import pytest
 import torch
 
 import sparsight as ss
-from sparsight.solvers import wiener_step
+from sparsight.solvers import calibration, subset, wiener_step
+from sparsight.solvers.gram import Gram
 from sparsight.solvers.wiener_step import WienerStep
 
 RANDOM = np.random.default_rng(0)
@@ -68,6 +69,44 @@ def test_noise_is_estimated_where_there_are_spare_modes(snr, flagged, solver, ph
     result = ss.Reconstructor(spider, "wiener")(observation.values, flags=flagged & (np.arange(spider.count) % 7 == 0))
     assert result.sigma == pytest.approx(observation.sigma, rel=0.06)
     assert 0.7 < result.chi2 < 1.1
+
+
+@pytest.mark.parametrize("snr", [10, 30, 50])
+def test_a_few_spokes_give_the_noise_of_a_spider_too_large_to_factorise(snr, photograph, monkeypatch):
+    monkeypatch.setattr(wiener_step, "MAX_ROWS", 300)
+    monkeypatch.setattr(wiener_step, "_SAMPLES_FOR_NOISE", 400)
+    monkeypatch.delattr(calibration, "_sigma_from_misfit")
+    spider = ss.Spider(spokes=21, shape=(32, 32))
+    observation = ss.simulate(spider, photograph(spider.shape), snr, seed=0)
+    assert ss.Reconstructor(spider, "wiener")(observation.values).sigma == pytest.approx(observation.sigma, rel=0.08)
+
+
+@pytest.mark.parametrize("choose", [subset.shortest, subset.diagonal_spokes])
+@pytest.mark.parametrize("spokes", [36, 37])
+def test_subsets_keep_the_mirror_symmetry_that_makes_them_cheap(choose, spokes):
+    spider = ss.Spider(spokes=spokes)
+    part = choose(spider, 1001).instrument
+    assert 1001 <= part.count < 2000
+    assert Gram(part.uv, part.shape).blocks == 4
+    assert choose(spider, 4000) is None
+    assert choose(ss.Spider(taper=True), 1000) is None
+
+
+@pytest.mark.parametrize("given", ["nothing", "flags", "sigmas", "flags on the core"])
+def test_wiener_net_loses_little_by_starting_from_a_core(given, photograph):
+    spider, generator = ss.Spider(shape=(64, 64), spokes=21, bins=4), np.random.default_rng(0)
+    truth, radii = photograph(spider.shape), np.hypot(*spider.uv.T)
+    observation = ss.simulate(spider, truth, 30, seed=0)
+    extra = {
+        "nothing": {},
+        "flags": {"flags": generator.random(spider.count) < 0.2},
+        "sigmas": {"sigma": observation.sigma * generator.uniform(1, 2, spider.count)},
+        "flags on the core": {"flags": radii < np.median(radii)},
+    }[given]
+    exact, quick = (ss.Reconstructor(spider, core=core)(observation.values, **extra) for core in (None, 450))
+    assert np.allclose(exact.image, quick.image, atol=3e-3) == (given == "flags on the core")
+    assert quick.converged
+    assert (quick.image - truth).std() < 1.05 * (exact.image - truth).std()
 
 
 def test_noise_is_estimated_from_the_likelihood_where_no_mode_is_spare(photograph):

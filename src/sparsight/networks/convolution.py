@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_weights
 
-from sparsight.operators.linear import ONEDNN
+from sparsight.operators.linear import ONEDNN, product
 
 _UNDILATED = ([1, 1], 1)
 
@@ -116,3 +116,22 @@ class Upsampling(nn.ConvTranspose2d):
         return kernels._convolution_transpose_pointwise.default(
             features, self._packed[shape], None, *geometry, "none", [], ""
         )
+
+
+class TileUpsampling(Upsampling):
+    """Each position becomes a tile of 2×2. They do not overlap, so for inference it is a matrix product."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 2)
+
+    def forward(self, features: Tensor, skip: Tensor) -> Tensor:  # type: ignore[override]
+        """`skip` is added, and used up."""
+        if not _fusable(features):
+            return super().forward(features).add_(skip)
+        _, channels, _, width = features.shape
+        tiles = product(
+            features.permute(0, 2, 3, 1).reshape(-1, channels), self.weight.permute(2, 3, 1, 0).flatten(0, 2)
+        )
+        row = 2 * self.out_channels
+        skip.permute(0, 2, 3, 1).view(-1, 2, width, row).add_(tiles.view(-1, width, 2, row).transpose(1, 2))
+        return skip

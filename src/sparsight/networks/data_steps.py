@@ -12,15 +12,17 @@ from sparsight.operators.base import Operator
 from sparsight.operators.build import rough_operator
 from sparsight.solvers.density import Density
 from sparsight.solvers.frames import Frames
+from sparsight.solvers.subset import shortest
 from sparsight.solvers.wiener import Posterior
-from sparsight.solvers.wiener_step import WienerStep
+from sparsight.solvers.wiener_step import PartialStep, WienerStep
 
 
 class Guidance(NamedTuple):
-    """`step(image, number)` is the correction (B, H, W) before a later stage. The rest are (B, 1), and near zero for
-    the usual instrument: the noise, how much is measured, and a trait of the instrument.
+    """`start` is the first image, (B, H, W), and `step(image, number)` the correction before a later stage. The rest
+    are (B, 1), and near zero for the usual instrument: the noise, how much is measured, and a trait of the instrument.
     """
 
+    start: Tensor
     step: Callable[[Tensor, int], Tensor]
     noise: Tensor
     coverage: Tensor
@@ -30,9 +32,12 @@ class Guidance(NamedTuple):
 class CoverageSteps(nn.Module):
     """For interferometers: the Wiener step with `A C A'` taken as diagonal, which costs a third as much. What is left
     to correct between stages has no strong, correlated modes. The trait is how far the coverage reaches.
+
+    With a `core`, the start is exact for only so many of the shortest samples, and such a step adds the others. Those
+    modes stay in the processor's cache, however many samples there are in all.
     """
 
-    def __init__(self, instrument: Interferometric, step: WienerStep) -> None:
+    def __init__(self, instrument: Interferometric, step: WienerStep, core: int | None) -> None:
         super().__init__()
         self._step, self._density = step, Density(instrument.uv, instrument.shape)
         self._pixels = instrument.shape[0] * instrument.shape[1]
@@ -40,6 +45,8 @@ class CoverageSteps(nn.Module):
         self._trait = min(max(math.log2(reach / (math.pi / 2)), -1), 1)
         # The first residual is exact. Later changes to the image are small, and 1 % is close enough for them.
         self._rough = rough_operator(instrument)
+        subset = None if core is None else shortest(instrument, core)
+        self._core = None if subset is None else PartialStep(subset)
 
     def forward(self, posterior: Posterior, frames: Frames, factors: Tensor, unit: float) -> Guidance:
         """`factors` on the noise are (steps, 1, 1), and corrections come in multiples of `unit`."""
@@ -50,16 +57,28 @@ class CoverageSteps(nn.Module):
         gains = weights / unit / (1 + factors * weakness)
         anchor: list[Tensor] = []
 
-        def step(image: Tensor, number: int) -> Tensor:
+        def residual(image: Tensor) -> Tensor:
             if anchor:
-                residual = anchor[1] - self._rough(image - anchor[0])
-            else:
-                anchor.extend([image, residual := posterior.values - self._step.operator(image)])
-            return self._rough.adjoint(residual * gains[number])
+                return anchor[1] - self._rough(image - anchor[0])
+            anchor.extend([image, posterior.values - self._step.operator(image)])
+            return anchor[1]
 
+        def step(image: Tensor, number: int) -> Tensor:
+            return self._rough.adjoint(residual(image) * gains[number])
+
+        start = posterior.correction(step=self._core)
+        if self._core is not None:
+            start = start + self._rough.adjoint(residual(start) * (weights / (1 + weakness)))
+            if not frames.even and (lost := self._core_is_lost(frames)).any():
+                start = posterior.correction().where(lost, start)
         coverage = weights.sum(1, keepdim=True).expand_as(like) / self._pixels
         noise = (posterior.typical_noise.log() / 3).clamp(-3.0, 2.5)
-        return Guidance(step, noise, (coverage / 0.05).log().clamp(-1.0, 1.5), self._trait)
+        return Guidance(start, step, noise, (coverage / 0.05).log().clamp(-1.0, 1.5), self._trait)
+
+    def _core_is_lost(self, frames: Frames) -> Tensor:
+        """(B, 1, 1). Without the shortest samples, only the exact step on all the others finds the broad shapes."""
+        assert self._core is not None
+        return self._core.subset(frames.precision()).clamp(max=1).mean(1)[:, None, None] < 0.4
 
 
 class PatternSteps(nn.Module):
@@ -79,4 +98,4 @@ class PatternSteps(nn.Module):
 
         noise = ((posterior.typical_noise / self._energy).log() / 3 + 0.5).clamp(-2.0, 2.0)
         coverage = (self._step.freedom(posterior.noise, frames.good) / (0.1 * self._pixels)).log() / 2
-        return Guidance(step, noise, coverage.clamp(-2.5, 1.5), self._trait)
+        return Guidance(posterior.correction(), step, noise, coverage.clamp(-2.5, 1.5), self._trait)

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sparsight.networks.convolution import Convolution, Upsampling
+from sparsight.networks.convolution import Convolution, TileUpsampling
 from sparsight.networks.tiles import from_tiles, to_tiles
 from sparsight.operators.linear import Constant
+from sparsight.solvers.prior import cosine_basis
 
 # Sides must divide by this.
 MULTIPLE = 4
@@ -19,8 +20,7 @@ CONDITIONS = 4
 
 def _whitening() -> Constant:
     """Flattens the spectrum of a photograph's 6×6 patch, up to half the band; (36, 36), in a kernel's own order."""
-    basis = np.cos(np.pi * np.outer(np.arange(6), np.arange(6) + 0.5) / 6)
-    basis = np.kron(*[basis / np.linalg.norm(basis, axis=1, keepdims=True)] * 2)
+    basis = np.kron(*[cosine_basis(6, 6)] * 2)
     frequencies = np.arange(6) / 12
     radii = np.hypot(frequencies[:, None], frequencies).clip(max=0.25).ravel()
     matrix = (basis.T * 8 * ((radii**2 + 0.015**2) / 0.25**2) ** 0.6) @ basis
@@ -66,23 +66,27 @@ class _Block(nn.Module):
 
 
 class Stage(nn.Module):
-    """A residual block at a quarter of the image's size, then one at half.
+    """A residual block at a quarter of the image's size, if it is to be `coarse`, then one at half.
 
     It sees the image and, unless it is `first`, the last step back to the data and the features of the stage before.
     """
 
-    def __init__(self, features: int, first: bool) -> None:
+    def __init__(self, features: int, first: bool, coarse: bool) -> None:
         super().__init__()
         self.input = _Input(4 if first else 8, features)
         self.condition = nn.Linear(CONDITIONS, features, bias=False)
-        self.down, self.coarse = Convolution(features, 2 * features, 2), _Block(2 * features)
-        self.up = Upsampling(2 * features, features, 2)
+        self._detour = coarse
+        if coarse:
+            self.down, self.coarse = Convolution(features, 2 * features, 2), _Block(2 * features)
+            self.up = TileUpsampling(2 * features, features)
         self.fine, self.output = _Block(features), _Output(features)
 
     def forward(self, images: list[Tensor], conditions: Tensor, earlier: Tensor | None) -> tuple[Tensor, Tensor]:
         """The change to the image, (B, H, W), and this stage's features."""
         features = self.input(to_tiles(images, 2), skip=earlier, offsets=self.condition(conditions))
-        features = self.fine(self.up(self.coarse(self.down(features))).add_(features))
+        if self._detour:
+            features = self.up(self.coarse(self.down(features)), skip=features)
+        features = self.fine(features)
         return from_tiles(self.output(features), 4), features
 
 

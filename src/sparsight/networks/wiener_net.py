@@ -26,7 +26,9 @@ class _Weights(nn.Module):
     def __init__(self, settings: WienerNetSettings) -> None:
         super().__init__()
         count = settings.stages
-        self.stages = nn.ModuleList(Stage(settings.features, first=i == 0) for i in range(count))
+        self.stages = nn.ModuleList(
+            Stage(settings.features, first=i == 0, coarse=i >= settings.light_stages) for i in range(count)
+        )
         self.error = ErrorHead(settings.features)
         # For each step between stages: the logarithm of a factor on the noise, and the step's length.
         self.steps = nn.Parameter(torch.tensor([[0.3, 1.2]]).repeat(count - 1, 1))
@@ -44,7 +46,7 @@ class WienerNet(nn.Module):
         self.step, self._shape = build_step(instrument, operator, exact=False), instrument.shape
         self.step.require_accuracy()
         self._guide = (
-            CoverageSteps(instrument, self.step)
+            CoverageSteps(instrument, self.step, settings.core)
             if isinstance(instrument, Interferometric)
             else PatternSteps(instrument, operator, self.step)
         )
@@ -54,9 +56,8 @@ class WienerNet(nn.Module):
         factors, lengths = self.network.steps.T[..., None, None]
         with torch.autocast(frames.values.device.type, enabled=False):
             posterior = Posterior(self.step, frames)
-            image = posterior.correction()
             guidance: Guidance = self._guide(posterior, frames, factors.exp(), _ERROR)
-        zero = (posterior.level / posterior.contrast / 2.5 - 1).clamp(-1.2, 2.0)
+        image, zero = guidance.start, (posterior.level / posterior.contrast / 2.5 - 1).clamp(-1.2, 2.0)
         conditions = torch.cat([guidance.noise, zero, guidance.coverage, torch.full_like(zero, guidance.trait)], dim=1)
 
         features, lengths = None, _ERROR * lengths
@@ -67,10 +68,12 @@ class WienerNet(nn.Module):
                 inputs[0] = image = image.addcmul(inputs[1], lengths[number - 1])
             change, features = stage([padded(each, self._whole_tiles) for each in inputs], conditions, features)
             image = image.add(self._cropped(change), alpha=_ERROR)
-        std = self._cropped(self.network.error(features)).clamp(-10.0, 7.0).exp() * _ERROR
+        std = self._cropped(self.network.error(features)).clamp(-10.0, 7.0).exp()
         if self.training:
-            return posterior.estimate(image, std)
-        return self._consistent(posterior, frames, image, std * _WIDENING if frames.values.is_complex() else std)
+            return posterior.estimate(image, std * _ERROR)
+        return self._consistent(
+            posterior, frames, image, std.mul_(_ERROR * (_WIDENING if frames.values.is_complex() else 1))
+        )
 
     def _consistent(self, posterior: Posterior, frames: Frames, image: Tensor, std: Tensor) -> Estimate:
         """Where the image misses the data by more than the noise, as it does above about 35 dB, take a full step."""
@@ -85,4 +88,4 @@ class WienerNet(nn.Module):
         return replace(posterior.estimate(image, std), residual=residual * posterior.contrast)
 
     def _cropped(self, images: Tensor) -> Tensor:
-        return images[:, : self._shape[0], : self._shape[1]]
+        return images if images.shape[1:] == self._shape else images[:, : self._shape[0], : self._shape[1]]

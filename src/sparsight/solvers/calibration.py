@@ -74,6 +74,9 @@ def estimate_sigma(step: WienerStep, frames: Frames, level: Tensor, rest: Tensor
 
 def _sigma_under_prior(step: WienerStep, frames: Frames, level: Tensor, rest: Tensor) -> Tensor:
     if step.modes is None:
+        few = step.noise_spokes if frames.good is None else None
+        if few is not None and few.step.modes is not None and few.step.modes.spare >= _ENOUGH_SPARE:
+            return _sigma_from_modes(few.step, few.subset(rest), None)
         return _sigma_from_misfit(step, frames, level, rest)
     if frames.good is None or step.modes.diagonal:
         return _sigma_from_modes(step, rest, frames.good)

@@ -7,15 +7,15 @@ from sparsight.operators.linear import Map
 
 
 def conjugate_gradients(
-    matrix: Map, right: Tensor, diagonal: Tensor, tolerance: Tensor, iterations: int
+    matrix: Map, right: Tensor, precondition: Map, tolerance: Tensor, iterations: int
 ) -> tuple[Tensor, Tensor]:
-    """Solve `matrix(x) = right`, (B, K), for a symmetric positive definite matrix whose diagonal is about `diagonal`.
+    """Solve `matrix(x) = right`, (B, K), for a symmetric positive definite matrix that `precondition` about inverts.
 
-    A row stops once `Σ residual² / diagonal` is at most its `tolerance`, (B, 1), so it does not depend on its batch.
+    A row stops once `residual · precondition(residual)` is at most its `tolerance`, (B, 1), whatever its batch.
     Returns the solutions, and which rows converged.
     """
     x, residual = torch.zeros_like(right), right.clone()
-    direction = residual / diagonal
+    direction = precondition(residual)
     energy = (residual * direction).sum(1, keepdim=True)
     for _ in range(iterations):
         active = energy > tolerance
@@ -25,7 +25,7 @@ def conjugate_gradients(
         step = torch.where(active, energy / (direction * image).sum(1, keepdim=True), 0)
         x.addcmul_(step, direction)
         residual.addcmul_(step, image, value=-1)
-        scaled, previous = residual / diagonal, energy
+        scaled, previous = precondition(residual), energy
         energy = (residual * scaled).sum(1, keepdim=True)
         direction = scaled.addcmul_(torch.where(active, energy / previous, 0), direction)
     return x, (energy <= tolerance)[:, 0]

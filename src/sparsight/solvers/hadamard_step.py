@@ -11,6 +11,7 @@ from sparsight.operators.linear import Constant
 from sparsight.solvers.conjugate_gradients import conjugate_gradients
 from sparsight.solvers.flat_regions import FlatRegions
 from sparsight.solvers.modes import ModeBasis
+from sparsight.solvers.walsh_covariance import WalshCovariance
 from sparsight.solvers.wiener_step import WienerStep
 
 # Up to this many elements of the pattern matrix, factorising it takes about a second, and makes each frame quicker.
@@ -41,21 +42,22 @@ class _Samples(ModeBasis):
 
 
 class HadamardStep(WienerStep):
-    """With only its diagonal, `A C A'` gives blocky images. An `exact` step only preconditions with it."""
+    """With only its diagonal, `A C A'` gives blocky images. An `exact` step takes all of it."""
 
     modes: ModeBasis
 
     def __init__(self, instrument: Instrument, operator: Operator, exact: bool) -> None:
-        self.exact, self._pixels = exact, operator.shape[0] * operator.shape[1]
+        self._pixels = operator.shape[0] * operator.shape[1]
         super().__init__(instrument, operator)
         assert isinstance(instrument, SinglePixel) and instrument.walsh is not None
         self.flat_regions = FlatRegions.find(operator, instrument.walsh)
-        small = exact and operator.count * self._pixels <= _FACTORISED
+        self._covariance = WalshCovariance(instrument.walsh, instrument.shape, self.prior) if exact else None
+        small = self._covariance and not self._covariance.complete and operator.count * self._pixels <= _FACTORISED
         self._factorised = WienerStep(instrument, operator) if small else None
 
     @property
     def direct(self) -> bool:
-        return not self.exact or self._factorised is not None
+        return self._covariance is None or self._covariance.complete or self._factorised is not None
 
     def _variances(self) -> np.ndarray:
         assert isinstance(self._instrument, SinglePixel)
@@ -75,20 +77,25 @@ class HadamardStep(WienerStep):
         return _Samples(self._whole)
 
     def __call__(self, residual: Tensor, noise: Tensor, good: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        if self._factorised is not None and good is None and noise.shape[1] == 1:
+        even = good is None and noise.shape[1] == 1
+        if self._factorised is not None and even:
             return self._factorised(residual, noise, good)
-        variances, operator = self.modes.variances.like(noise), self.operator
-        kept = residual if good is None else residual * good
-        if not self.exact:
-            return operator.adjoint(kept * (variances / self._pixels / (variances + noise))), None
+        variances, kept = self.modes.variances.like(noise), residual if good is None else residual * good
+        if (covariance := self._covariance) is None:
+            return self.operator.adjoint(kept * (variances / self._pixels / (variances + noise))), None
+        if covariance.complete and even:
+            return self.prior.covariance(self.operator.adjoint(covariance.inverse(kept, noise))), None
 
-        def covariance(weights: Tensor) -> Tensor:
-            measured = operator(self.prior.covariance(operator.adjoint(weights))).addcmul_(noise, weights)
-            return measured if good is None else measured * good
-
-        tolerance = noise.new_full((len(kept), 1), _TOLERANCE**2 * operator.count)
-        weights, converged = conjugate_gradients(covariance, kept, variances + noise, tolerance, _ITERATIONS)
-        return self.prior.covariance(operator.adjoint(weights)), converged
+        typical, mask = noise.median(1, keepdim=True).values, 1 if good is None else good
+        scales = mask * ((variances + typical) / (variances + noise)).sqrt()
+        weights, converged = conjugate_gradients(
+            lambda weights: covariance(weights).addcmul_(noise, weights) * mask,
+            kept,
+            lambda left: covariance.inverse(left * scales, typical) * scales,
+            noise.new_full((len(kept), 1), _TOLERANCE**2 * self.operator.count),
+            _ITERATIONS,
+        )
+        return self.prior.covariance(self.operator.adjoint(weights)), converged
 
     def misfit(self, values: Tensor, noise: Tensor, good: Tensor | None) -> Tensor:
         left = values * torch.reciprocal(1 + self.modes.variances.like(noise) / noise)

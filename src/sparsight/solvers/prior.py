@@ -15,6 +15,12 @@ _LEVEL = 0.005
 _BAND_MARGIN = 1.25
 
 
+def cosine_basis(count: int, side: int) -> np.ndarray:
+    """The first rows of the orthonormal cosine transform, (count, side)."""
+    basis = np.cos(np.pi * np.outer(np.arange(count), np.arange(side) + 0.5) / side)
+    return basis / np.linalg.norm(basis, axis=1, keepdims=True)
+
+
 class Prior:
     """A stationary field of zero mean and unit contrast, mirrored at the image's edges.
 
@@ -32,8 +38,7 @@ class Prior:
         self.bases, self.profiles = [], []
         for side, highest in zip(shape, reach, strict=True):
             orders = np.arange(min(side, int(_BAND_MARGIN * side * highest / np.pi) + 4))
-            basis = np.cos(np.pi * np.outer(orders, np.arange(side) + 0.5) / side)
-            self.bases.append(basis / np.linalg.norm(basis, axis=1, keepdims=True))
+            self.bases.append(cosine_basis(len(orders), side))
             self.profiles.append(amplitudes * np.exp(-rates * (orders / (2 * side)) ** 2))
         self.spectrum = self.profiles[0].T @ self.profiles[1]
         self._transform = Separable(*(MatrixAxis(basis) for basis in self.bases))

@@ -8,7 +8,7 @@ from sparsight.solvers import calibration
 from sparsight.solvers.frames import Estimate, Frames
 from sparsight.solvers.hadamard_step import HadamardStep, build_step
 from sparsight.solvers.linear_error import linear_error
-from sparsight.solvers.wiener_step import WienerStep
+from sparsight.solvers.wiener_step import PartialStep, WienerStep
 
 # The readings' fourth moment over the prior's. Fewer than one training photograph in a hundred exceed it.
 _UNLIKE_A_PHOTOGRAPH = 6.0
@@ -31,10 +31,12 @@ class Posterior:
         self.sigma = self.contrast * self.noise.sqrt()
         self._converged: Tensor | None = None
 
-    def correction(self, residual: Tensor | None = None, factor: Tensor | None = None) -> Tensor:
+    def correction(
+        self, residual: Tensor | None = None, factor: Tensor | None = None, step: PartialStep | None = None
+    ) -> Tensor:
         """The Wiener step on a residual, with a `factor` on the noise. By default it gives the posterior mean."""
         noise = self.noise if factor is None else self.noise * factor
-        correction, converged = self._step(self.values if residual is None else residual, noise, self._good)
+        correction, converged = (step or self._step)(self.values if residual is None else residual, noise, self._good)
         if converged is not None:
             self._converged = converged if self._converged is None else converged & self._converged
         return correction

@@ -9,6 +9,7 @@ from torch import Tensor
 from sparsight.errors import InputError
 from sparsight.instruments import Instrument, Interferometric, Spider, fingerprint, optics
 from sparsight.memory import require_memory
+from sparsight.operators import build
 from sparsight.operators.base import Operator
 from sparsight.operators.linear import Constant, apply_linear
 from sparsight.operators.nudft import NUDFT
@@ -18,6 +19,7 @@ from sparsight.solvers.frames import power, real_rows
 from sparsight.solvers.gram import Gram, sample_variances
 from sparsight.solvers.modes import MAX_ROWS, DenseModes, ModeBasis, Modes, NoiseGrid
 from sparsight.solvers.prior import Prior
+from sparsight.solvers.subset import Subset, diagonal_spokes
 
 # Noise is never taken as weaker than this part of the mean sample's variance (60 dB): float32 resolves no more.
 _NOISE_FLOOR = 1e-6
@@ -26,6 +28,8 @@ _ROUGHEST = 2e-4
 _ITERATIONS = 2000
 # In posterior standard deviations per mode, as the preconditioner reckons them; it flatters flagged and unseen modes.
 _TOLERANCE = 1e-4
+# They factorise within a second, and give sigma to about 2 %.
+_SAMPLES_FOR_NOISE = 2000
 
 
 class WienerStep:
@@ -115,6 +119,14 @@ class WienerStep:
         return torch.view_as_complex(flat.view(-1, 2)) if like.is_complex() else flat
 
     @cached_property
+    def noise_spokes(self) -> "PartialStep | None":
+        """Where a SPIDER is too large to factorise, a few of its spokes still give sigma at once."""
+        if self.modes is not None or not isinstance(self._instrument, Spider):
+            return None
+        subset = diagonal_spokes(self._instrument, _SAMPLES_FOR_NOISE)
+        return None if subset is None else PartialStep(subset)
+
+    @cached_property
     def noise_grid(self) -> NoiseGrid:
         assert self.modes is not None
         return NoiseGrid(self.modes, self.noise_floor / self.parts)
@@ -183,9 +195,23 @@ class WienerStep:
 
         def inverse(right: Tensor) -> Tensor:
             white, converged = conjugate_gradients(
-                lambda c: c + self._measure_adjoint(weights * self._measure(c)), right, diagonal, tolerance, _ITERATIONS
+                lambda c: c + self._measure_adjoint(weights * self._measure(c)),
+                right,
+                lambda left: left / diagonal,
+                tolerance,
+                _ITERATIONS,
             )
             outcomes.append(converged)
             return white
 
         return apply_linear(self._measure_adjoint(weights * residual), inverse, inverse), outcomes[0]
+
+
+class PartialStep:
+    """The step that a `subset` of the samples gives, called on whole frames."""
+
+    def __init__(self, subset: Subset) -> None:
+        self.subset, self.step = subset, WienerStep(subset.instrument, build.operator(subset.instrument))
+
+    def __call__(self, residual: Tensor, noise: Tensor, good: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        return self.step(self.subset(residual), self.subset(noise), None if good is None else self.subset(good))
