@@ -56,10 +56,10 @@ class Operator(nn.Module, ABC):
         """(B, M) → (B, H, W)."""
 
     def _run(self, batch: Tensor, forward: Map, adjoint: Map) -> Tensor:
-        size = max(1, _PIXELS_PER_PART // (self.shape[0] * self.shape[1])) if batch.is_cpu else len(batch)
-        if not len(batch):
+        if not (count := batch.shape[0]):
             return forward(batch.new_zeros(1, *batch.shape[1:]))[:0]
-        if len(batch) <= size:
+        size = max(1, _PIXELS_PER_PART // (self.shape[0] * self.shape[1]))
+        if count <= size or not batch.is_cpu:
             return apply_linear(batch, forward, adjoint)
         return torch.cat([apply_linear(part, forward, adjoint) for part in batch.split(size)])
 

@@ -15,6 +15,8 @@ from sparsight.operators.kaiser_bessel import KaiserBessel
 from sparsight.operators.linear import Constant
 
 T = TypeVar("T")
+# Starting a thread takes as long as a good part of this many samples.
+_PER_THREAD = 2**15
 
 
 class Gridder(Operator):
@@ -86,6 +88,7 @@ class Gridder(Operator):
 
     def _on_threads(self, work: Callable[[np.ndarray], T]) -> list[T]:
         """Each of torch's number of threads takes a run of the sorted samples."""
-        parts = np.array_split(self._samples, min(torch.get_num_threads(), self.count))
-        with ThreadPoolExecutor(len(parts)) as pool:
-            return list(pool.map(work, parts))
+        first, *rest = np.array_split(self._samples, min(torch.get_num_threads(), self.count // _PER_THREAD + 1))
+        with ThreadPoolExecutor(len(rest) + 1) as pool:
+            others = pool.map(work, rest)
+            return [work(first), *others]

@@ -50,10 +50,10 @@ class KaiserBessel:
     def _pixels(self) -> np.ndarray:
         return np.arange(self._side) - self._side // 2
 
-    def axis(self, interleaved: bool) -> Axis:
-        """The transform to the grid's cosine and sine sums, ordered as `FourierAxis` describes."""
+    def axis(self, interleaved: bool, order: np.ndarray | slice = slice(None)) -> Axis:
+        """The transform to the cosine and sine sums at `indices[order]`, laid out as `FourierAxis` describes."""
         if 2 * len(self.indices) * self._side > _MATRIX_OUTPUTS * self.length:
-            return FourierAxis(self.taper, self.length, self.indices, interleaved)
-        phase = 2 * np.pi / self.length * np.outer(self.indices, self._pixels)
+            return FourierAxis(self.taper, self.length, self.indices[order], interleaved)
+        phase = 2 * np.pi / self.length * np.outer(self.indices[order], self._pixels)
         waves = np.stack([np.cos(phase), np.sin(phase)], axis=int(interleaved))
         return MatrixAxis(waves.reshape(-1, self._side) * self.taper)

@@ -21,14 +21,14 @@ class Constant:
         self._copies: dict[tuple[torch.dtype, torch.device], Tensor] = {}
 
     def like(self, other: Tensor) -> Tensor:
-        key = (other.dtype, other.device)
-        if key not in self._copies and is_exporting():
+        if (copy := self._copies.get(key := (other.dtype, other.device))) is not None:
+            return copy
+        if is_exporting():
             return torch.tensor(self.array, dtype=other.dtype if self.array.dtype.kind == "f" else None)
-        if key not in self._copies:
-            # A copy made during inference must still be usable in a later backward pass.
-            with torch.inference_mode(False):
-                source = torch.from_numpy(np.require(self.array, requirements=["C", "W"]))
-                self._copies[key] = source.to(other.device, other.dtype if source.is_floating_point() else None)
+        # A copy made during inference must still be usable in a later backward pass.
+        with torch.inference_mode(False):
+            source = torch.from_numpy(np.require(self.array, requirements=["C", "W"]))
+            self._copies[key] = source.to(other.device, other.dtype if source.is_floating_point() else None)
         return self._copies[key]
 
 
@@ -57,7 +57,7 @@ ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_cap
 
 def product(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b.T`, without a gradient. On AMD processors oneDNN is up to twice as fast as torch's default, MKL."""
-    if ONEDNN and not is_exporting() and a.is_cpu and a.dtype == torch.float32 and a.numel() * len(b) > 2**21:
+    if ONEDNN and not is_exporting() and a.is_cpu and a.dtype == torch.float32 and a.numel() * b.shape[0] > 2**21:
         return torch.ops.mkldnn._linear_pointwise.default(a, b, None, "none", [], "")
     return a @ b.T
 
@@ -78,7 +78,8 @@ class SparseMatrix:
         # A weighted bag of embeddings is a CSR product, and its kernels are the faster ones for narrow tables.
         columns, starts, weights = self._columns.like(table), self._starts.like(table), self._weights.like(table)
         # They need a stride of 1 even along an axis of length 1, which `contiguous` does not promise.
-        table = table.contiguous().view(-1).view(table.shape)
+        if table.stride() != (table.shape[1], 1):
+            table = table.contiguous().view(-1).view(table.shape)
         return torch.embedding_bag(table, columns, starts, False, 0, False, weights, True)[0]
 
     def _portable(self, table: Tensor) -> Tensor:

@@ -12,8 +12,8 @@ from sparsight.operators.linear import SparseMatrix
 from sparsight.operators.quadrant import Quadrant
 from sparsight.operators.separable import Separable
 
-# From this many samples on, storing the interpolation weights costs more than loading a compiler.
-_MANY_SAMPLES = 2**16
+# From this many samples on, a compiled loop is so much quicker than stored weights that it is worth loading.
+_MANY_SAMPLES = 2**15
 # The gridder's table of weights is too coarse for wider kernels.
 _WIDEST_GRIDDED = 10
 
@@ -44,12 +44,13 @@ class NUFFT(Operator):
         quadrant = Quadrant.fold(uv)
         across = KaiserBessel(quadrant.points[:, 0], shape[1], oversampling, width)
         down = KaiserBessel(quadrant.points[:, 1], shape[0], oversampling, width)
-        self._grid = Separable(down.axis(interleaved=False), across.axis(interleaved=True))
         self._rows, columns, points = len(down.indices), len(across.indices), len(quadrant.points)
+        # Threads take runs of rows, and most samples lie in the first few. So those are dealt out.
+        order = np.argsort(np.arange(self._rows) % width, kind="stable")
+        self._grid = Separable(down.axis(interleaved=False, order=order), across.axis(interleaved=True))
 
-        cells = (down.starts * columns + across.starts)[:, None] + np.add.outer(
-            np.arange(width) * columns, np.arange(width)
-        ).ravel()
+        rows = np.argsort(order)[down.starts[:, None] + np.arange(width)]
+        cells = (rows * columns + across.starts[:, None])[:, :, None] + np.arange(width)
         weights = down.weights[:, :, None] * across.weights[:, None, :]
         starts = np.arange(points + 1) * width**2
         self._interpolate = SparseMatrix(
@@ -62,13 +63,13 @@ class NUFFT(Operator):
         self._unfold = SparseMatrix(mixing)
 
     def _forward(self, images: Tensor) -> Tensor:
-        frames = len(images)
+        frames = images.shape[0]
         table = _swapped(self._grid.analyse(images).view(2, -1, frames, 2), 0).view(-1, 4 * frames)
         parts = self._unfold(self._interpolate(table).view(-1, frames))
         return torch.view_as_complex(parts.T.contiguous().view(frames, -1, 2))
 
     def _adjoint(self, values: Tensor) -> Tensor:
-        frames = len(values)
+        frames = values.shape[0]
         parts = torch.view_as_real(values).reshape(frames, -1).T
         table = self._interpolate.T(self._unfold.T(parts).view(-1, 4 * frames))
         return self._grid.synthesise(_swapped(table.view(-1, 2, frames, 2), 1).view(2 * self._rows, -1, frames))

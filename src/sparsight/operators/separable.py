@@ -30,9 +30,8 @@ class MatrixAxis:
 
     def synthesise(self, coefficients: Tensor) -> Tensor:
         # The second factor of a product may be strided at no cost; the first is copied.
-        if coefficients.T.is_contiguous():
-            return product(coefficients.T, self._transposed.like(coefficients))
-        return product(self._transposed.like(coefficients), coefficients.T).T
+        lines, matrix = coefficients.T, self._transposed.like(coefficients)
+        return product(lines, matrix) if lines.is_contiguous() else product(matrix, lines).T
 
 
 class FourierAxis:
@@ -79,10 +78,12 @@ class Separable:
     def analyse(self, images: Tensor) -> Tensor:
         frames, height, width = images.shape
         half_way = self._horizontal.analyse(images.reshape(-1, width).contiguous())
-        return self._vertical.analyse(half_way.view(-1, height)).unflatten(1, (-1, frames))
+        both = self._vertical.analyse(half_way.view(-1, height))
+        return both.view(both.shape[0], -1, frames)
 
     def synthesise(self, coefficients: Tensor) -> Tensor:
         _, across, frames = coefficients.shape
         half_way = self._vertical.synthesise(coefficients.flatten(1))
-        lines = half_way.unflatten(0, (across, frames)).permute(1, 2, 0).contiguous().flatten(0, 1)
-        return self._horizontal.synthesise(lines.T).unflatten(0, (frames, -1))
+        height = half_way.shape[1]
+        lines = half_way.view(across, frames, height).permute(1, 2, 0).contiguous().view(-1, across)
+        return self._horizontal.synthesise(lines.T).view(frames, height, -1)
