@@ -10,6 +10,7 @@ import zmq
 
 import sparsight as ss
 from sparsight.cli.app import main
+from sparsight.live.backlog import backlog
 from sparsight.live.endpoints import open_source
 from sparsight.live.pump import Figures, pump
 from sparsight.live.records import read_records
@@ -136,3 +137,52 @@ def test_simulate_pans_a_scene(command, tmp_path):
 def test_bad_requests_are_refused(command, capsys, arguments, cause):
     assert main([*command, *arguments]) == 2
     assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("odd", [None, "nan", "complex", "shuffled", "huge"])
+def test_waiting_frames_are_solved_together_and_an_odd_one_changes_no_other(odd, photograph):
+    camera = ss.SinglePixel(shape=(32, 32))
+    imager, sent, calls = ss.Reconstructor(camera, "wiener"), threading.Event(), []
+    frames = [ss.simulate(camera, np.roll(photograph((32, 32)), n), 30, seed=n).values.astype(float) for n in range(9)]
+    spoilt = {"nan": np.nan, "complex": 1j, "huge": 1e60}
+    frames[5] = frames[5][::-1] if odd == "shuffled" else frames[5] * spoilt.get(odd, 1)
+    results, faults, solve = {}, [], imager._solve
+
+    def source():
+        yield from (("frame", frame) for frame in frames)
+        sent.set()
+
+    def keep(number, result):
+        results[number] = result
+        return sent.wait(60)
+
+    imager._solve = lambda *given: calls.append(1) or solve(*given)
+    pump(imager, source(), None, Figures(), on_result=keep, on_fault=faults.append)
+    assert odd or len(calls) <= 2
+    assert len(faults) == (skipped := odd in ("nan", "complex"))
+    assert list(results) == [n for n in range(9) if n != 5 or not skipped]
+    assert [n for n, result in results.items() if result.warnings] == ([5] if odd == "shuffled" else [])
+    for number, result in results.items():
+        alone = imager(frames[number])
+        assert result.image.dtype == alone.image.dtype
+        assert np.abs(result.image - alone.image).max() < 1e-4 * np.abs(alone.image).max()
+        assert result.chi2 == pytest.approx(alone.chi2, rel=1e-2)
+
+
+def test_reading_ahead_is_bounded_and_passes_on_the_sources_failure():
+    read = []
+
+    def source():
+        for number in range(100):
+            read.append(number)
+            yield number
+        raise OSError("gone")
+
+    taken = []
+    with pytest.raises(OSError, match="gone"):
+        for group in backlog(source(), 4, None):
+            time.sleep(0.002)
+            taken += group
+            assert len(group) <= 4
+            assert len(read) <= len(taken) + 4
+    assert taken == list(range(100))

@@ -93,7 +93,17 @@ def stream(
             arrivals = pan(instrument, 30 if instrument.is_complex else 10, rate)
         tell(f"Ready: {reconstructor.method}, {instrument.count:,} samples a frame")
         try:
-            pump(reconstructor, arrivals, sink, figures, sigma=sigma, latest=latest, on_result=on_result, on_fault=warn)
+            pump(
+                reconstructor,
+                arrivals,
+                sink,
+                figures,
+                sigma=sigma,
+                latest=latest,
+                read_ahead=not simulate,
+                on_result=on_result,
+                on_fault=warn,
+            )
         except BrokenPipeError:
             drop_output()
             warn("the reader of the images has gone")

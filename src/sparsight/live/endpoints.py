@@ -4,9 +4,9 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -52,6 +52,8 @@ def open_sink(place: str) -> Iterator[Sink]:
         if sys.stdout.isatty():
             raise InputError("standard output is a terminal: pipe the images on, or give --output or --view")
 
+        _widen(sys.stdout)
+
         def write(number: int, image: np.ndarray) -> None:
             sys.stdout.buffer.write(encode(image))
             sys.stdout.buffer.flush()
@@ -74,6 +76,16 @@ def open_sink(place: str) -> Iterator[Sink]:
         finally:
             socket.close()
             socket.context.term()
+
+
+def _widen(pipe: TextIO) -> None:
+    """A pipe that holds a whole image spares the stream several waits for its reader in each frame."""
+    if sys.platform == "linux":
+        import fcntl
+
+        # It may be a file, or the system may allow less.
+        with suppress(OSError):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 2**20)
 
 
 def _save(path: Path, image: np.ndarray) -> None:

@@ -1,19 +1,20 @@
 """The loop of a stream, and its running figures."""
 
 import math
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from sparsight.errors import InputError
 from sparsight.files.bare_values import as_recorded
 from sparsight.instruments import Result
+from sparsight.live.backlog import backlog
 from sparsight.live.endpoints import Arrival, Sink
 
 if TYPE_CHECKING:
@@ -21,6 +22,13 @@ if TYPE_CHECKING:
 
 # Latencies are counted in bins this far apart, so memory does not grow.
 _BIN = 1.01
+
+
+class _Record(NamedTuple):
+    number: int
+    arrived: float
+    name: str
+    content: np.ndarray | InputError
 
 
 @dataclass
@@ -38,6 +46,9 @@ class Figures:
         self.first, self.last = self.first if self.frames else arrived, time.perf_counter()
         self.frames += frames
         self.bins[round(math.log(self.last - arrived + 1e-9, _BIN))] += 1
+
+    def drop(self) -> None:
+        self.dropped += 1
 
     @property
     def rate(self) -> float:
@@ -58,55 +69,51 @@ def pump(
     *,
     sigma: float | None = None,
     latest: bool = False,
+    read_ahead: bool = True,
     on_result: Callable[[int, Result], bool] = lambda number, result: True,
     on_fault: Callable[[str], None] = lambda _: None,
 ) -> None:
-    """Until the source ends or `on_result` returns false. Records keep their numbers, so skipped ones leave gaps."""
-    arrivals = ((number, time.perf_counter(), *arrival) for number, arrival in enumerate(source))
-    for number, arrived, name, record in _newest(arrivals, figures) if latest else arrivals:
-        try:
-            if isinstance(record, InputError):
-                raise record
-            whole = record.shape == (imager.instrument.count,)
-            result = imager(record if whole else as_recorded(Path(name), imager.instrument, record).read(), sigma)
-        except InputError as error:
-            figures.bad += 1
-            on_fault(f"{name} is skipped: {str(error).removeprefix(f'{name}: ')}")
-            continue
-        if sink is not None:
-            sink(number, result.image)
-        figures.add(np.size(result.sigma), arrived)
-        if not on_result(number, result):
-            return
+    """Until the source ends or `on_result` returns false. Records keep their numbers, so skipped ones leave gaps.
+
+    With `read_ahead`, records that are already waiting are solved together, which is quicker.
+    """
+    arrivals = (_Record(number, time.perf_counter(), *arrival) for number, arrival in enumerate(source))
+    most = imager.frames_per_pass if read_ahead and not latest else 1
+    with closing(backlog(arrivals, most, figures.drop if latest else None)) as groups:
+        for group in groups:
+            for record, shared in zip(group, _together(imager, group, sigma), strict=True):
+                try:
+                    result = shared or _alone(imager, record, sigma)
+                except InputError as error:
+                    figures.bad += 1
+                    on_fault(f"{record.name} is skipped: {str(error).removeprefix(f'{record.name}: ')}")
+                    continue
+                if sink is not None:
+                    sink(record.number, result.image)
+                figures.add(np.size(result.sigma), record.arrived)
+                if not on_result(record.number, result):
+                    return
 
 
-def _newest(arrivals: Iterator[tuple], figures: Figures) -> Iterator[tuple]:
-    """Reads on a thread of its own, and keeps only the last record that has not been taken."""
-    waiting: list[tuple] = []
-    ended: list[BaseException | None] = []
-    change = threading.Condition()
+def _alone(imager: "Reconstructor", record: _Record, sigma: float | None) -> Result:
+    if isinstance(values := record.content, InputError):
+        raise values
+    whole = values.shape == (imager.instrument.count,)
+    return imager(values if whole else as_recorded(Path(record.name), imager.instrument, values).read(), sigma)
 
-    def read() -> None:
-        failure = None
-        try:
-            for arrival in arrivals:
-                with change:
-                    figures.dropped += len(waiting)
-                    waiting[:] = [arrival]
-                    change.notify()
-        except BaseException as error:
-            failure = error
-        with change:
-            ended.append(failure)
-            change.notify()
 
-    threading.Thread(target=read, daemon=True).start()
-    while True:
-        with change:
-            change.wait_for(lambda: waiting or ended)
-            if not waiting:
-                break
-            arrival = waiting.pop()
-        yield arrival
-    if ended[0] is not None:
-        raise ended[0]
+def _together(imager: "Reconstructor", group: list[_Record], sigma: float | None) -> list[Result | None]:
+    """Each record's result from one call. None where it is unusual in any way, and so needs a call of its own."""
+    frames = [record.content for record in group if isinstance(record.content, np.ndarray)]
+    kinds = {(frame.shape, frame.dtype) for frame in frames}
+    if len(frames) == len(group) > 1 and kinds == {((imager.instrument.count,), frames[0].dtype)}:
+        with suppress(InputError):
+            batch = imager(np.stack(frames), sigma)
+            usual = np.ravel(batch.converged & batch.fits & batch.plausible) & (batch.image.dtype == np.float32)
+            return [_frame(batch, index) if each else None for index, each in enumerate(usual)]
+    return [None] * len(group)
+
+
+def _frame(batch: Result, index: int) -> Result:
+    parts = {name: rows[index] for name, rows in vars(batch).items() if isinstance(rows, np.ndarray)}
+    return replace(batch, warnings=(), **parts)

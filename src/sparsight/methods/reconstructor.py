@@ -26,6 +26,7 @@ from sparsight.methods.assembly import assemble
 from sparsight.methods.models import DEFAULT_MODEL, Model, find_model, is_name, read_model, write_model
 from sparsight.methods.replay import Replay
 from sparsight.methods.table import default_method, find_method
+from sparsight.networks.settings import UNetSettings
 from sparsight.operators.base import Operator
 from sparsight.operators.build import operator
 from sparsight.solvers.data_check import CAUSES, HADAMARD_CAUSES, check_frames, has_cheap_check, residual_is_noise
@@ -100,7 +101,7 @@ class Reconstructor:
         pixels = shape[0] * shape[1]
         require_memory(8 * count * pixels, f"{count:,} images", "pass fewer frames a call, or use the command line")
 
-        size = max(1, _PIXELS_PER_PASS.get(self.device.type, 0) // pixels)
+        size = self.frames_per_pass
         columns: dict[str, np.ndarray] = {}
         for first in range(0, count, size):
             part = slice(first, first + size)
@@ -129,6 +130,12 @@ class Reconstructor:
         fields = {"std": None} | {name: rows if rows.ndim else rows.item() for name, rows in fields.items()}
         fields["weighting"] = getattr(self.module, "weighting", None)
         return Result(**fields, warnings=tuple(warnings), seconds=time.perf_counter() - start, method=self.method)
+
+    @property
+    def frames_per_pass(self) -> int:
+        """How many frames of a batch are solved together. A U-Net keeps more for each pixel, so it takes fewer."""
+        pixels = _PIXELS_PER_PASS.get(self.device.type, 0) // (2 if isinstance(self.settings, UNetSettings) else 1)
+        return max(1, pixels // (self.instrument.shape[0] * self.instrument.shape[1]))
 
     @property
     def operators(self) -> set[Operator]:
