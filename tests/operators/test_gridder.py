@@ -10,6 +10,7 @@ from sparsight.solvers import primal_dual
 
 @pytest.mark.parametrize(("shape", "threads"), [((33, 47), 1), ((4, 2), 3), ((200, 64), 2)])
 def test_both_directions_equal_the_direct_sum(direct_sum, monkeypatch, shape, threads):
+    monkeypatch.setattr("sparsight.operators.gridder._PER_THREAD", 1)
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     generator = np.random.default_rng(0)
     uv = generator.uniform(-np.pi, np.pi, (300, 2))

@@ -1,6 +1,6 @@
 """The NUFFT for very many samples, which computes its interpolation weights as it goes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -30,14 +30,25 @@ class Gridder(Operator):
         u = KaiserBessel(np.array([0, reach]), shape[1], oversampling, width)
         v = KaiserBessel(np.array([-reach, reach]), shape[0], oversampling, width)
         self._horizontal, self._length, self._width = u.axis(interleaved=True), v.length, width
-        self._taper, self._bins = Constant(v.taper[:, None]), Constant(v.indices % v.length)
+        self._taper = Constant(v.taper)
+        # The grid's columns wrap around the transform's period, so they are a few runs of its bins.
+        bins = v.indices % v.length
+        self._bins = [slice(run[0], run[-1] + 1) for run in np.split(bins, np.flatnonzero(np.diff(bins) != 1) + 1)]
         self._size = len(u.indices), len(v.indices)
         # A sample at p cells first reaches cell floor(p − width / 2) + 1.
         mapping = np.array([[each.length / (2 * np.pi), 1 - width / 2 - each.indices[0]] for each in (u, v)])
-        self._samples = np.empty(len(uv), spreading.SAMPLE)
-        spreading.sort_samples(uv, mapping, *self._size, self._samples)
+        self._samples = self._sorted(uv, mapping)
         steps = np.arange(spreading.STEPS + 2).clip(max=spreading.STEPS - 1e-6) / spreading.STEPS + width / 2
         self._table = Constant(spreading.kernel_table(np.stack([each.kernel.spread(steps)[1] for each in (u, v)])))
+
+    def _sorted(self, uv: np.ndarray, mapping: np.ndarray) -> np.ndarray:
+        samples, runs, (rows, columns) = np.empty(len(uv), spreading.SAMPLE), self._runs(), self._size
+        counts = np.stack(_on_threads(lambda run: spreading.count_tiles(uv[run], mapping, rows, columns), runs), axis=1)
+        starts = (counts.cumsum().reshape(counts.shape) - counts).T.copy()
+        _on_threads(
+            lambda run, own: spreading.place_samples(uv[run], run.start, mapping, columns, own, samples), runs, starts
+        )
+        return samples
 
     def _forward(self, images: Tensor) -> Tensor:
         return torch.stack([self._interpolate(self._to_grid(image).detach().cpu()) for image in images]).to(
@@ -49,23 +60,26 @@ class Gridder(Operator):
 
     def _to_grid(self, image: Tensor) -> Tensor:
         (rows, _), height = self._size, len(image)
-        sums = self._horizontal.analyse(image.contiguous()).view(rows, 2, height).mT * self._taper.like(image)
-        padded = image.new_zeros(rows, self._length, 2)
+        lines = self._horizontal.analyse(image.contiguous() * self._taper.like(image)[:, None]).T.contiguous()
+        sums = torch.view_as_complex(lines.view(height, rows, 2)).T
+        padded = sums.new_zeros(rows, self._length)
         padded[:, : height - height // 2], padded[:, -(height // 2) :] = sums[:, height // 2 :], sums[:, : height // 2]
-        spectrum = torch.fft.ifft(torch.view_as_complex(padded), norm="forward")
-        return torch.view_as_real(spectrum.gather(1, self._bins.like(image).expand(rows, -1))).flatten(1)
+        spectrum = torch.fft.ifft(padded, norm="forward")
+        return torch.view_as_real(torch.cat([spectrum[:, run] for run in self._bins], dim=1)).flatten(1)
 
     def _from_grid(self, grid: Tensor) -> Tensor:
         (rows, _), height = self._size, self.shape[0]
         cells = torch.view_as_complex(grid.view(rows, -1, 2))
-        spectrum = cells.new_zeros(rows, self._length).scatter_add_(1, self._bins.like(grid).expand(rows, -1), cells)
-        lines = torch.fft.fft(spectrum).T
-        sums = torch.view_as_real(torch.cat([lines[-(height // 2) :], lines[: height - height // 2]]).contiguous())
-        return self._horizontal.synthesise(sums.flatten(1).mul_(self._taper.like(grid)).T)
+        spectrum = cells.new_zeros(rows, self._length)
+        for run, part in zip(self._bins, cells.split([run.stop - run.start for run in self._bins], dim=1), strict=True):
+            spectrum[:, run].add_(part)
+        lines, sums = torch.fft.fft(spectrum).T, cells.new_empty(height, rows)
+        sums[: height // 2], sums[height // 2 :] = lines[-(height // 2) :], lines[: height - height // 2]
+        return self._horizontal.synthesise(torch.view_as_real(sums).flatten(1).T).mul_(self._taper.like(grid)[:, None])
 
     def _interpolate(self, grid: Tensor) -> Tensor:
         values, table, loop = grid.new_empty(self.count, 2), self._table.like(grid), spreading.loops(self._width)[0]
-        self._on_threads(lambda samples: loop(grid.numpy(), samples, table.numpy(), values.numpy()))
+        _on_threads(lambda run: loop(grid.numpy(), self._samples[run], table.numpy(), values.numpy()), self._runs())
         return torch.view_as_complex(values)
 
     def _spread(self, frame: Tensor) -> Tensor:
@@ -74,21 +88,26 @@ class Gridder(Operator):
 
         grid = np.zeros((self._size[0], 2 * self._size[1]), table.dtype)
 
-        def band(samples: np.ndarray) -> tuple[int, np.ndarray]:
+        def band(run: slice) -> tuple[int, np.ndarray]:
             """Neighbouring runs share rows, so only the first may write to the grid itself."""
-            top, bottom = spreading.rows_spanned(samples)
+            top, bottom = spreading.rows_spanned(samples := self._samples[run])
             rows = grid[top : bottom + self._width]
-            rows = rows if np.may_share_memory(samples, self._samples[:1]) else np.zeros(rows.shape, rows.dtype)
+            rows = np.zeros(rows.shape, rows.dtype) if run.start else rows
             loop(rows, samples, table, values.numpy(), top)
             return top, rows
 
-        for top, rows in self._on_threads(band)[1:]:
+        for top, rows in _on_threads(band, self._runs())[1:]:
             grid[top : top + len(rows)] += rows
         return torch.from_numpy(grid)
 
-    def _on_threads(self, work: Callable[[np.ndarray], T]) -> list[T]:
-        """Each of torch's number of threads takes a run of the sorted samples."""
-        first, *rest = np.array_split(self._samples, min(torch.get_num_threads(), self.count // _PER_THREAD + 1))
-        with ThreadPoolExecutor(len(rest) + 1) as pool:
-            others = pool.map(work, rest)
-            return [work(first), *others]
+    def _runs(self) -> list[slice]:
+        """A run of the samples for each of torch's threads."""
+        length = -(-self.count // min(torch.get_num_threads(), self.count // _PER_THREAD + 1))
+        return [slice(first, first + length) for first in range(0, self.count, length)]
+
+
+def _on_threads(work: Callable[..., T], *parts: Iterable) -> list[T]:
+    first, *rest = zip(*parts, strict=True)
+    with ThreadPoolExecutor(len(rest) + 1) as pool:
+        others = [pool.submit(work, *each) for each in rest]
+        return [work(*first), *(each.result() for each in others)]

@@ -13,7 +13,7 @@ class Axis(Protocol):
     """A map from N numbers to K. It also swaps the axes, so that two in a row need no transposition between them."""
 
     def analyse(self, lines: Tensor) -> Tensor:
-        """(n, N) → (K, n)."""
+        """(n, N) → (K, n), in either order in memory."""
 
     def synthesise(self, coefficients: Tensor) -> Tensor:
         """The adjoint, (K, n) → (n, N)."""
@@ -56,7 +56,7 @@ class FourierAxis:
         torch.mul(lines[:, : side // 2], taper[: side // 2], out=padded[:, -(side // 2) :])
         bins = self._bins.like(lines).expand(len(lines), -1)
         sums = torch.view_as_real(torch.fft.rfft(padded).gather(1, bins)).mul_(self._signs.like(lines))
-        return (sums if self._interleaved else sums.mT).reshape(len(lines), -1).T.contiguous()
+        return (sums if self._interleaved else sums.mT).reshape(len(lines), -1).T
 
     def synthesise(self, coefficients: Tensor) -> Tensor:
         lines, taper = coefficients.T.contiguous(), self._taper.like(coefficients)
@@ -78,7 +78,7 @@ class Separable:
     def analyse(self, images: Tensor) -> Tensor:
         frames, height, width = images.shape
         half_way = self._horizontal.analyse(images.reshape(-1, width).contiguous())
-        both = self._vertical.analyse(half_way.view(-1, height))
+        both = self._vertical.analyse(half_way.contiguous().view(-1, height)).contiguous()
         return both.view(both.shape[0], -1, frames)
 
     def synthesise(self, coefficients: Tensor) -> Tensor:

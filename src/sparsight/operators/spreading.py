@@ -20,6 +20,8 @@ SAMPLE = np.dtype(
 )
 _TILE_BITS, _BLOCK = 6, 1024
 _compiled = njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+# Without fastmath, both halves of the sort round a position alike.
+_exact = njit(nogil=True, cache=True, error_model="numpy")
 _inlined = njit(inline="always")
 _intrinsic: Callable[[Any], Any] = intrinsic(prefer_literal=True)
 
@@ -29,24 +31,40 @@ def _position(u: float, v: float, mapping: np.ndarray) -> tuple[float, float]:
     return abs(u) * mapping[0, 0] + mapping[0, 1], v * np.copysign(mapping[1, 0], u) + mapping[1, 1]
 
 
-@_compiled
-def sort_samples(uv: np.ndarray, mapping: np.ndarray, rows: int, columns: int, samples: np.ndarray) -> None:
-    """Fill `samples` by a counting sort on tiles, so that the cells which follow each other stay in cache.
+@_inlined
+def _tile(row: float, column: float, columns: int) -> int:
+    return (int(row) >> _TILE_BITS) * ((columns >> _TILE_BITS) + 1) + (int(column) >> _TILE_BITS)
+
+
+@_exact
+def count_tiles(uv: np.ndarray, mapping: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    """The first half of a counting sort on tiles, which keeps the cells that follow each other in cache.
 
     `mapping` holds a scale and an offset for each axis, from radians per pixel to cells.
     """
-    across = (columns >> _TILE_BITS) + 1
-    tiles, counts = np.empty(len(uv), np.uint32), np.zeros(((rows >> _TILE_BITS) + 1) * across + 1, np.int64)
+    counts = np.zeros(_tile(rows, columns, columns) + 1, np.int64)
     for k in range(len(uv)):
         row, column = _position(uv[k, 0], uv[k, 1], mapping)
-        tiles[k] = tile = (int(row) >> _TILE_BITS) * across + (int(column) >> _TILE_BITS)
-        counts[tile + 1] += 1
-    starts = np.cumsum(counts)
+        counts[_tile(row, column, columns)] += 1
+    return counts
+
+
+@_exact
+def place_samples(
+    uv: np.ndarray, first: int, mapping: np.ndarray, columns: int, starts: np.ndarray, samples: np.ndarray
+) -> None:
+    """The second half, for the samples from `first` on. Each tile's go to `samples` from its entry in `starts` on."""
     for k in range(len(uv)):
-        sample = samples[starts[tiles[k]]]
-        starts[tiles[k]] += 1
         row, column = _position(uv[k, 0], uv[k, 1], mapping)
-        sample.row, sample.column, sample.place, sample.sign = int(row), int(column), k, np.copysign(1.0, uv[k, 0])
+        tile = _tile(row, column, columns)
+        sample = samples[starts[tile]]
+        starts[tile] += 1
+        sample.row, sample.column, sample.place, sample.sign = (
+            int(row),
+            int(column),
+            first + k,
+            np.copysign(1.0, uv[k, 0]),
+        )
         sample.down, sample.across = (row - int(row)) * STEPS, (column - int(column)) * STEPS
 
 
