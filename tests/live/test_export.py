@@ -20,7 +20,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_onnxruntime_agrees_at_any_noise_and_scale(case, photograph, tmp_path):
+def test_onnxruntime_agrees_at_any_noise_and_scale(case, photograph, tmp_path, capfd):
     instrument, imager = CASES[case][0], CASES[case][1]()
     ss.export(imager, tmp_path / "m.onnx")
     truth = photograph(instrument.shape)
@@ -29,6 +29,7 @@ def test_onnxruntime_agrees_at_any_noise_and_scale(case, photograph, tmp_path):
     )
     frames = values.view(np.float32).reshape(4, -1, 2) if instrument.is_complex else values
     (found,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"measurements": frames})
+    assert capfd.readouterr() == ("", "")
     expected = imager(values).image
     assert (np.linalg.norm(found - expected, axis=(1, 2)) <= 1e-4 * np.linalg.norm(expected, axis=(1, 2))).all()
     assert str(Path(ss.__file__).parent).encode() not in (tmp_path / "m.onnx").read_bytes()

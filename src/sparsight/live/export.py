@@ -76,6 +76,12 @@ def export(imager: Reconstructor, path: str | os.PathLike[str]) -> None:
     for part in (model.graph, *model.graph.node, *model.graph.value_info):
         # These hold the paths of the source files.
         del part.metadata_props[:]
+    # onnxruntime cannot fold a CastLike of constants, and prints a warning for each.
+    types = {value.name: value.type.tensor_type.elem_type for value in model.graph.value_info}
+    for node in model.graph.node:
+        if node.op_type == "CastLike" and types.get(node.input[1]):
+            node.op_type = "Cast"
+            node.attribute.append(make.make_attribute("to", types[node.input.pop()]))
     scan = make.make_node("Scan", ["measurements"], ["images"], body=model.graph, num_scan_inputs=1)
     ends = [
         [make.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["frames", *shape])]

@@ -92,8 +92,11 @@ class SparseMatrix:
         places = firsts[rows] * length + np.arange(matrix.nnz) - matrix.indptr[rows]
         columns, weights = np.zeros(firsts[-1] * length, np.int64), np.zeros(firsts[-1] * length, np.float32)
         columns[places], weights[places] = matrix.indices, matrix.data
-        gathered = table.index_select(0, torch.tensor(columns)).view(-1, length, table.shape[1])
-        sums = (gathered * torch.tensor(weights).view(-1, length, 1)).sum(1)
+        # A sum over the first axis, of factors with one shape, is several times faster in onnxruntime than any other.
+        columns, weights = (each.reshape(-1, length).T.ravel() for each in (columns, weights))
+        gathered = table.index_select(0, torch.tensor(columns))
+        products = gathered * torch.tensor(weights)[:, None].expand(gathered.shape)
+        sums = products.view(length, -1).sum(0).view(-1, table.shape[1])
         if len(sums) == len(counts):
             return sums
         owners = torch.tensor(np.repeat(np.arange(len(counts)), pieces))[:, None].expand(sums.shape)
