@@ -87,6 +87,7 @@ def clutter(desk):
         (f"simulate photos {SMALL} -o old.npz --set snr=3", "not a setting"),
         ("simulate photos --instrument spidr -o old.npz", "did you mean 'spider'"),
         ("inspect absent", "absent: no such file"),
+        ("inspect photos/1.png --column 2", "leave out --column"),
         ("inspect model.pt", "pickle"),
         ("inspect values.npy", "--instrument"),
         ("inspect photos/1.png -o plot.png", "leave out -o"),

@@ -41,6 +41,15 @@ def test_flagged_samples_are_counted_and_left_out(desk, run):
     assert Path("plot.pdf").read_bytes().startswith(b"%PDF")
 
 
+def test_a_log_takes_the_options_that_reconstruct_does(desk, run):
+    Path("camera.toml").write_text('kind = "single-pixel"\nshape = [4, 4]')
+    np.savetxt(
+        "log.csv", np.random.default_rng(0).normal([3, 300], 0.1, (16, 2)), delimiter=",", header="a,b", comments=""
+    )
+    facts = json.loads(run("inspect log.csv --instrument camera.toml --column b --json").out)
+    assert (facts["frames"], facts["mean_amplitude"]) == (1, pytest.approx(300, rel=0.01))
+
+
 def test_every_method_is_listed_with_its_settings(run):
     facts = json.loads(run("inspect methods --json").out)
     assert list(facts) == list(METHODS) and "weighting" in facts["dirty"]["settings"]

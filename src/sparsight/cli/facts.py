@@ -10,6 +10,7 @@ import numpy as np
 from sparsight.errors import InputError
 from sparsight.files.images import IMAGE_SUFFIXES, read_image
 from sparsight.files.instrument_spec import NAMES, read_instrument
+from sparsight.files.log_options import LogOptions
 from sparsight.files.npy import StoredArray
 from sparsight.files.observations import READERS, TELESCOPE_SUFFIXES, holds_visibilities, open_recording
 from sparsight.files.reading import first_bytes, reading
@@ -33,14 +34,18 @@ class Findings:
     sky: Sky | None = None
 
 
-def examine(target: str, spec: str | None, sky: VisibilitySettings) -> Findings:
+def examine(target: str, spec: str | None, log: LogOptions, sky: VisibilitySettings) -> Findings:
     """`spec` names the instrument of bare values."""
     path = Path(target)
     suffix = path.suffix.lower()
     with reading(path, "file"):
         measured = suffix in READERS or holds_visibilities(path, None)
     if measured and (spec is not None or not _is_image(path)):
-        return _observation(open_recording(path, None if spec is None else read_instrument(spec), sky=sky))
+        return _observation(open_recording(path, None if spec is None else read_instrument(spec), log=log, sky=sky))
+    if log.stated:
+        raise InputError(
+            f"{target}: it is not read as a detector's log: give --instrument, or leave out --{log.stated[0]}"
+        )
     if sky.given:
         raise InputError(f"{target}: it holds no visibilities: leave out --{sky.given[0].replace('_', '-')}")
     if spec is not None:

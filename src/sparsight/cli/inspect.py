@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from sparsight.cli.console import say, say_json
+from sparsight.cli.log_flags import DEFAULT_SCAN, ScanFlags
 from sparsight.cli.options import Json, OptionalSpec
 from sparsight.cli.sky_flags import DEFAULT_SKY, SkyFlags
 from sparsight.errors import InputError
@@ -25,8 +26,9 @@ def inspect(
     instrument: OptionalSpec = None,
     as_json: Json = False,
     sky: SkyFlags = DEFAULT_SKY,
+    log: ScanFlags = DEFAULT_SCAN,
 ) -> None:
-    """Describe an observation, an instrument, a model or an image.
+    """Describe measurements, an instrument, a model or an image.
 
     Args:
         target: A file; or spider, single-pixel, the name of shipped weights, or the word methods.
@@ -43,7 +45,7 @@ def inspect(
         check_output(
             output, [Path(target), *(path for spec in specs for path in instrument_files(spec))], FIGURE_SUFFIXES
         )
-    found = examine(target, instrument, sky.options())
+    found = examine(target, instrument, log.options(), sky.options())
     if output is not None:
         if found.instrument is None or not has_physics(found.instrument):
             raise InputError(f"{target}: it has no instrument whose coverage could be plotted: leave out -o")

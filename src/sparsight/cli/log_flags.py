@@ -1,4 +1,4 @@
-"""The options for detector logs, which `reconstruct` and `train` share."""
+"""The options for detector logs, which `reconstruct`, `inspect` and `train` share."""
 
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -47,7 +47,7 @@ class LogFlags:
 @Parameter(name="*", group="Detector logs")
 @dataclass(frozen=True, kw_only=True)
 class ScanFlags(LogFlags):
-    """Those that only `reconstruct` takes as well."""
+    """With those that make no sense for pairs."""
 
     partial: Annotated[bool, Parameter(help="Accept a last scan that stopped early.", show_default=False)] = False
     average: Annotated[bool, Parameter(help="Make one image of all the scans.", show_default=False)] = False

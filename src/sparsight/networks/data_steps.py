@@ -47,6 +47,8 @@ class CoverageSteps(nn.Module):
         self._rough = rough_operator(instrument)
         subset = None if core is None else shortest(instrument, core)
         self._core = None if subset is None else PartialStep(subset)
+        # As a submodule it follows the device, and `evaluate` counts its uses.
+        self._core_operator = self._core and self._core.step.operator
 
     def forward(self, posterior: Posterior, frames: Frames, factors: Tensor, unit: float) -> Guidance:
         """`factors` on the noise are (steps, 1, 1), and corrections come in multiples of `unit`."""
