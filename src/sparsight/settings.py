@@ -46,7 +46,9 @@ class Settings(BaseModel):
         try:
             super().__init__(**fields)
         except ValidationError as error:
-            raise InputError("; ".join(self._explain(fault) for fault in error.errors())) from None
+            # A file of another kind has many unknown keys, and each would list all the known ones.
+            faults = [fault for fault in error.errors() if fault["type"] == "extra_forbidden"][:1] or error.errors()
+            raise InputError("; ".join(self._explain(fault) for fault in faults)) from None
 
     @classmethod
     def _explain(cls, fault: Any) -> str:

@@ -11,6 +11,7 @@ from sparsight.cli.app import main
 from sparsight.evaluation.study import run
 from sparsight.evaluation.study.material import Material, measure
 from sparsight.evaluation.study.plan import read_plan
+from sparsight.training.loop import Progress
 
 STUDIES = sorted((Path(__file__).parents[2] / "recipes" / "studies").glob("*.toml"))
 RECIPE = """
@@ -57,6 +58,17 @@ def test_a_study_scores_every_case_and_keeps_what_it_finished(study, tmp_path, m
 
     assert study() == 0
     assert (len(trained), (tmp_path / "out" / "s.csv").read_text()) == (3, table)
+
+
+def test_a_model_that_learned_nothing_is_marked(study, tmp_path, monkeypatch, capsys):
+    def useless(**given):
+        given["progress"](Progress("training", 1, log=[dict.fromkeys(run._CURVE, 1.0)]))
+        raise run.UselessModel(ss.Reconstructor(given["instrument"], "dirty"))
+
+    monkeypatch.setattr(run, "train", useless)
+    assert study(RECIPE.replace('{ label = "=dense", method = "two-step-dcan" },', "")) == 0
+    assert "simulated: it is no better than the mean image" in capsys.readouterr().err
+    assert "no better than the mean image" in (tmp_path / "out" / "s.html").read_text()
 
 
 @pytest.mark.parametrize(

@@ -86,10 +86,18 @@ def test_layouts_share_one_angular_scale_and_more_bins_cost_light(scene_folder):
         (["--sweep", "spoks=3,5"], "did you mean 'spokes'"),
         (["--sweep", "lenslets=24,200"], "lenslets = 200: lenslets of"),
         (["spider", "spider", "--sweep", "bins=3"], "one layout"),
-        (["--limit", "0"], "a limit of 1"),
+        (["--limit", "0"], "limit is 0"),
     ],
 )
 def test_bad_requests_are_refused(scene_folder, tmp_path, capsys, arguments, cause):
     assert main(["design", *arguments, "--images", str(scene_folder), "-o", str(tmp_path / "out")]) == 2
     assert cause in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_the_results_of_evaluate_are_not_overwritten(scene_folder, tmp_path):
+    ss.evaluate(scene_folder, ss.Spider(**SMALL), ["dirty"], limit=1, output=tmp_path)
+    before = (tmp_path / "scores.csv").read_bytes()
+    with pytest.raises(ss.InputError, match="results of `evaluate`"):
+        ss.design([ss.Spider(**SMALL)], scene_folder, output=tmp_path)
+    assert (tmp_path / "scores.csv").read_bytes() == before

@@ -60,7 +60,7 @@ def test_a_run_may_add_images_levels_and_methods(evaluate):
     ("changes", "message"),
     [
         ({"seed": 1}, "seed 0"),
-        ({"snr": 20}, "the level 30 dB"),
+        ({"snr": 20}, "left out now .30 dB"),
         ({"limit": 4}, "the first 4.png"),
         ({"methods": "dirty"}, "results for pseudo-inverse"),
         ({"weighting": "uniform"}, "dirty with other weights or settings"),

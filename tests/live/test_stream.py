@@ -1,4 +1,5 @@
 import io
+import os
 import subprocess
 import sys
 import threading
@@ -11,7 +12,7 @@ import zmq
 import sparsight as ss
 from sparsight.cli.app import main
 from sparsight.live.backlog import backlog
-from sparsight.live.endpoints import open_source
+from sparsight.live.endpoints import open_sink, open_source
 from sparsight.live.pump import Figures, pump
 from sparsight.live.records import read_records
 
@@ -53,6 +54,30 @@ def test_records_resume_after_any_rubbish(seed):
     assert isinstance(found[1], ss.InputError)
     assert np.array_equal(found[0], FRAMES[0])
     assert np.array_equal(found[2], FRAMES[:3])
+
+
+def test_a_record_that_is_cut_short_does_not_swallow_the_next():
+    found = list(read_records(io.BytesIO(saved(FRAMES[0])[:-100] + saved(FRAMES[1]) + saved(FRAMES[2]))))
+    assert "ends after" in str(found[0])
+    assert np.array_equal(found[1:], FRAMES[1:3])
+
+
+def test_standard_output_survives_short_writes(capfdbinary, monkeypatch):
+    write = os.write
+    monkeypatch.setattr(os, "write", lambda descriptor, data: write(descriptor, data[:100]))
+    with open_sink("-") as sink:
+        sink(0, SCENES[0])
+    assert np.array_equal(np.load(io.BytesIO(capfdbinary.readouterr().out)), SCENES[0])
+
+
+def test_a_followed_folder_keeps_its_order_when_a_listing_misses_a_file(tmp_path, monkeypatch):
+    for number in range(4):
+        np.save(tmp_path / f"{number}.npy", FRAMES[number])
+    entries = sorted(os.scandir(tmp_path), key=lambda entry: entry.name)
+    listings = iter([entries[1:2], [*entries[:2], entries[3]]])
+    monkeypatch.setattr(os, "scandir", lambda _: next(listings, entries))
+    with open_source(str(tmp_path), follow=True) as arrivals:
+        assert np.array_equal([next(arrivals)[1] for _ in range(4)], FRAMES[:4])
 
 
 def test_folders_go_in_natural_order_and_earlier_images_are_safe(command, tmp_path, capsys):
@@ -158,7 +183,7 @@ def test_waiting_frames_are_solved_together_and_an_odd_one_changes_no_other(odd,
 
     imager._solve = lambda *given: calls.append(1) or solve(*given)
     pump(imager, source(), None, Figures(), on_result=keep, on_fault=faults.append)
-    assert odd or len(calls) <= 2
+    assert odd not in (None, "shuffled") or len(calls) <= 4
     assert len(faults) == (skipped := odd in ("nan", "complex"))
     assert list(results) == [n for n in range(9) if n != 5 or not skipped]
     assert [n for n, result in results.items() if result.warnings] == ([5] if odd == "shuffled" else [])
@@ -183,6 +208,6 @@ def test_reading_ahead_is_bounded_and_passes_on_the_sources_failure():
         for group in backlog(source(), 4, None):
             time.sleep(0.002)
             taken += group
-            assert len(group) <= 4
+            assert len(group) in (1, 2, 4)
             assert len(read) <= len(taken) + 4
     assert taken == list(range(100))

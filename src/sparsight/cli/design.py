@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from sparsight.cli.console import progress, say, warn
-from sparsight.cli.options import Device
+from sparsight.cli.options import Device, Flag
 from sparsight.errors import InputError
 
 
@@ -17,7 +17,7 @@ def design(
     images: Path,
     output: Annotated[Path, Parameter(name=["--output", "-o"])] = Path("design"),
     sweep: str | None = None,
-    optimise: Annotated[bool, Parameter(name=["--optimise", "--optimize"], show_default=False)] = False,
+    optimise: Annotated[Flag, Parameter(name=["--optimise", "--optimize"])] = False,
     rounds: int = 25,
     snr: Annotated[float, Parameter(allow_leading_hyphen=True)] = 30.0,
     limit: int = 50,
@@ -45,7 +45,7 @@ def design(
 
     key, _, text = (sweep or "").partition("=")
     if sweep is not None and not (text and isinstance(setting_value(f"[{text}]"), list)):
-        raise InputError(f"--sweep {sweep}: write a key and its values, such as spokes=25,36,37")
+        raise InputError(f"--sweep {sweep}: write a key and its values, such as spokes=25,36,37 or taper=true,false")
     with progress("Comparing", 1) as update:
         found = api.design(
             layouts or [],

@@ -8,19 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from sparsight.cli.console import counted, progress, say, say_json, warn
-from sparsight.cli.options import Device, Json, OptionalSpec, Output, parse_settings
+from sparsight.cli.options import Device, Flag, Json, Output, parse_settings
 
 if TYPE_CHECKING:
     from sparsight.evaluation.result import Evaluation
-
-Flag = Annotated[bool, Parameter(show_default=False)]
 
 
 def evaluate(
     *,
     images: Path,
     output: Output,
-    instrument: OptionalSpec = None,
+    instrument: str | None = None,
     method: list[str] | None = None,
     model: list[str] | None = None,
     settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
@@ -37,6 +35,7 @@ def evaluate(
     Args:
         images: A folder of true images.
         output: The folder for scores.csv and report.html; it is made if need be.
+        instrument: spider, single-pixel, or an instrument's TOML file. The default is a model file's, or else spider.
         method: A method, with any settings of its own: wiener, or primal-dual,strength=2,label=smooth. Repeat for more.
             With no --method or --model: pseudo-inverse, primal-dual, wiener and the shipped natural models.
         model: A .safetensors file, or the name of shipped weights for the learned methods. Repeat for more.

@@ -140,7 +140,9 @@ def _methods() -> Findings:
     facts = {}
     for name, method in METHODS.items():
         settings = {
-            key: f"{field.default}: {field.description}" if field.description else str(field.default)
+            key: ": ".join(
+                filter(None, ("unset" if field.default in (None, ()) else str(field.default), field.description))
+            )
             for key, field in method.settings.model_fields.items()
         }
         models = (

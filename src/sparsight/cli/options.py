@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from inspect import signature
@@ -15,22 +16,29 @@ if TYPE_CHECKING:
     from sparsight.methods.reconstructor import Reconstructor
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
+Flag = Annotated[bool, Parameter(show_default=False)]
 _SPEC = Parameter(name="--instrument", help="spider, single-pixel, or a TOML file that describes an instrument.")
 Spec = Annotated[str, _SPEC]
 OptionalSpec = Annotated[str | None, _SPEC]
 Snr = Annotated[
     float | None,
     Parameter(
-        help="Signal-to-noise ratio in dB; inf adds no noise. The default is 30, or none beside photon noise.",
+        help="Signal-to-noise ratio in dB; inf adds no noise. The default is 30, or for a SPIDER with photons, only "
+        "their noise.",
         allow_leading_hyphen=True,
     ),
 ]
-Json = Annotated[bool, Parameter(name="--json", help="Print one JSON object instead of text.", show_default=False)]
+Json = Annotated[Flag, Parameter(name="--json", help="Print one JSON object instead of text.")]
 Device = Annotated[str | None, Parameter(help="cpu, cuda, cuda:1 and so on. The default is CUDA if there is one.")]
 SettingPairs = Annotated[
     list[str] | None,
     Parameter(name="--set", help="A setting, as KEY=VALUE; repeat for more. `sparsight inspect methods` lists them."),
 ]
+
+
+def check_sigma(sigma: float | None) -> None:
+    if sigma is not None and not 0 <= sigma < math.inf:
+        raise InputError(f"--sigma is {sigma}: give 0 or more, or leave it out")
 
 
 def parse_settings(pairs: Iterable[str] | None, target: Callable[..., object]) -> dict[str, Any]:
@@ -52,8 +60,8 @@ def parse_settings(pairs: Iterable[str] | None, target: Callable[..., object]) -
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class ImagerOptions:
-    """What chooses a `Reconstructor`. A command takes them with `imager: ImagerOptions = DEFAULT_IMAGER`."""
+class MethodOptions:
+    """What chooses a `Reconstructor`, apart from its device."""
 
     instrument: OptionalSpec = None
     method: Annotated[
@@ -61,7 +69,6 @@ class ImagerOptions:
     ] = None
     model: Annotated[str | None, Parameter(help="The name of shipped weights, or a .safetensors file.")] = None
     settings: SettingPairs = None
-    device: Device = None
 
     def inputs(self) -> list[Path]:
         """The files that these options name, which no output may overwrite."""
@@ -80,12 +87,12 @@ class ImagerOptions:
 
         return None if (model := self._model_file()) is None else read_model(model).instrument
 
-    def build(self, instrument: "Instrument | None") -> "Reconstructor":
+    def build(self, instrument: "Instrument | None", device: str | None) -> "Reconstructor":
         """Loads torch, so call it after the quick checks."""
         from sparsight.methods.reconstructor import Reconstructor
 
         settings = parse_settings(self.settings, Reconstructor)
-        return Reconstructor(instrument, self.method, self.model, device=self.device, **settings)
+        return Reconstructor(instrument, self.method, self.model, device=device, **settings)
 
     def _model_file(self) -> Path | None:
         from sparsight.methods.models import is_name
@@ -93,4 +100,12 @@ class ImagerOptions:
         return None if self.model is None or is_name(self.model) else Path(self.model)
 
 
-DEFAULT_IMAGER = ImagerOptions()
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class ImagerOptions(MethodOptions):
+    """A command takes them with `imager: ImagerOptions = DEFAULT_IMAGER`."""
+
+    device: Device = None
+
+
+DEFAULT_METHOD, DEFAULT_IMAGER = MethodOptions(), ImagerOptions()

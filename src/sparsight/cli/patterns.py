@@ -6,14 +6,14 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from sparsight.cli.console import counted, progress, say
-from sparsight.cli.options import OptionalSpec, Output
+from sparsight.cli.options import Output
 from sparsight.errors import InputError
 
 
 def patterns(
     *,
     output: Output,
-    instrument: OptionalSpec = None,
+    instrument: str | None = None,
     shape: tuple[int, int] | None = None,
     family: Annotated[str | None, Parameter(name="--patterns")] = None,
     count: int | None = None,
@@ -30,6 +30,7 @@ def patterns(
 
     Args:
         output: A folder for frames/, sequence.csv and instrument.toml.
+        instrument: A single-pixel camera's TOML file, whose keys the other options replace.
         shape: The image's rows and columns. The default is 64 64.
         family: russian-doll (the default), natural, sequency, cake-cutting, zig-zag, random-binary or random-grey.
         count: How many patterns. The default is one for each pixel.

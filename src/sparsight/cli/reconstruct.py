@@ -5,13 +5,10 @@ import os
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from sparsight.cli.console import progress, say, say_json, warn
 from sparsight.cli.log_flags import DEFAULT_SCAN, ScanFlags
-from sparsight.cli.options import DEFAULT_IMAGER, ImagerOptions, Json, Output
+from sparsight.cli.options import DEFAULT_IMAGER, Flag, ImagerOptions, Json, Output, check_sigma
 from sparsight.cli.sky_flags import DEFAULT_SKY, SkyFlags
 from sparsight.errors import InputError
 
@@ -26,7 +23,7 @@ def reconstruct(
     output: Output,
     imager: ImagerOptions = DEFAULT_IMAGER,
     sigma: float | None = None,
-    estimate_sigma: Annotated[bool, Parameter(show_default=False)] = False,
+    estimate_sigma: Flag = False,
     std: Path | None = None,
     as_json: Json = False,
     sky: SkyFlags = DEFAULT_SKY,
@@ -50,8 +47,7 @@ def reconstruct(
     from sparsight.files.observations import holds_visibilities, open_recording
     from sparsight.files.reading import reading
 
-    if sigma is not None and not 0 <= sigma < math.inf:
-        raise InputError(f"--sigma is {sigma}: give 0 or more, or leave it out")
+    check_sigma(sigma)
     if sigma is not None and estimate_sigma:
         raise InputError("--sigma and --estimate-sigma contradict each other: give one of them")
     named, default = imager.named_instrument(), imager.model_instrument()
@@ -73,7 +69,7 @@ def reconstruct(
         recording.check()
         update = stack.enter_context(progress("Reconstructing", recording.frames))
         update(0, "setting up")
-        reconstructor = imager.build(recording.instrument)
+        reconstructor = imager.build(recording.instrument, imager.device)
         for part in recording.parts(_PIXELS_PER_PART // math.prod(field)):
             update(tally.frames, f"{tally.frames:,} of {recording.frames:,} frames")
             result = reconstructor(part)

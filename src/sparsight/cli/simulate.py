@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter, validators
 
 from sparsight.cli.console import counted, progress, say
-from sparsight.cli.options import Output, SettingPairs, Snr, Spec, parse_settings
+from sparsight.cli.options import Output, Snr, Spec, parse_settings
 from sparsight.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def simulate(
     snr: Snr = None,
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
     cell: str | None = None,
-    settings: SettingPairs = None,
+    settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
 ) -> None:
     """Make noisy measurements of images.
 
@@ -35,6 +35,7 @@ def simulate(
         output: The observation file to write (.npz, or .uvfits for one frame of an interferometer).
         cell: For an interferometer: the pixel size on the sky, such as 1arcsec, which the file then records.
         seed: The same seed gives the same noise.
+        settings: transform, oversampling or kernel_width, as KEY=VALUE; repeat for more.
     """
     import numpy as np
 

@@ -20,7 +20,7 @@ class SkyFlags:
         cell: The pixel size with its unit, such as 0.05mas, 2uas or 1.5arcsec. The default suits the longest baseline.
         size: The image's side in pixels, or HEIGHTxWIDTH. The default suits the shortest baseline.
         source: The source to image, where the file has several.
-        errors: Trust the file's weights or sigmas, or scale them to the data's scatter (the default for UVFITS).
+        errors: Trust the file's weights or sigmas, or scale them to the scatter (the default for UVFITS and MS).
         uv_unit: For a table: the unit of u and v. pixel is radians per pixel. The default is the header's, or lambda.
         frequency: For a table in m, km or s: the observing frequency, such as 1.4GHz.
         sign: For a table: the sign of the exponent. The default is plus, as in UVFITS.

@@ -1,6 +1,5 @@
 """`sparsight stream`."""
 
-import math
 import time
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Annotated
@@ -8,14 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from sparsight.cli.console import counted, drop_output, tell, warn
-from sparsight.cli.options import DEFAULT_IMAGER, ImagerOptions
+from sparsight.cli.options import DEFAULT_IMAGER, Flag, ImagerOptions, check_sigma
 from sparsight.errors import InputError
 
 if TYPE_CHECKING:
     from sparsight.instruments import Result
     from sparsight.live.pump import Figures
 
-Flag = Annotated[bool, Parameter(show_default=False)]
 Place = Parameter(allow_leading_hyphen=True)
 _SECONDS_PER_LINE = 5.0
 
@@ -56,8 +54,10 @@ def stream(
 
     if simulate and (source is not None or follow):
         raise InputError("--simulate makes its own frames: leave out --input and --follow")
-    if not (rate > 0 and (frames is None or frames > 0) and (sigma is None or 0 <= sigma < math.inf)):
-        raise InputError("--rate and --frames must be above 0, and --sigma 0 or more: correct them")
+    for name, number in (("rate", rate), ("frames", frames)):
+        if number is not None and not number > 0:
+            raise InputError(f"--{name} is {number}: give a number above 0")
+    check_sigma(sigma)
     instrument = imager.named_instrument() or imager.model_instrument() or (Spider() if simulate else None)
     if instrument is None:
         raise InputError("frames say nothing of their instrument: give --instrument or a --model file")
@@ -86,7 +86,7 @@ def stream(
                 raise InputError("--view needs FastAPI: run pip install 'sparsight[live]'") from None
             viewer = stack.enter_context(serve(host, port))
             tell(f"The live page is at {viewer.url}")
-        reconstructor = imager.build(instrument)
+        reconstructor = imager.build(instrument, imager.device)
         if arrivals is None:
             from sparsight.live.panning import pan
 

@@ -1,12 +1,9 @@
 """`sparsight study`."""
 
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from sparsight.cli.console import progress, say, warn
-from sparsight.cli.options import Output
+from sparsight.cli.options import Flag, Output
 
 
 def study(
@@ -15,7 +12,7 @@ def study(
     *,
     images: Path,
     output: Output,
-    paper: Annotated[bool, Parameter(show_default=False)] = False,
+    paper: Flag = False,
     steps: int | None = None,
 ) -> None:
     """Train several methods on equal budgets, and compare them across instruments, noise and numbers of pairs.

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from sparsight.cli.console import counted, progress, say, warn
 from sparsight.cli.log_flags import DEFAULT_LOG, LogFlags
-from sparsight.cli.options import OptionalSpec, Output, parse_settings
+from sparsight.cli.options import Output, parse_settings
 from sparsight.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ def train(
     measurements: Path | None = None,
     pairs: Path | None = None,
     output: Output,
-    instrument: OptionalSpec = None,
+    instrument: str | None = None,
     method: str | None = None,
     parent: Annotated[str | None, Parameter(name="--from")] = None,
     minutes: float | None = None,
@@ -35,6 +35,7 @@ def train(
         measurements: A table, .npy, .npz or .mat file with a frame for each of --images, in their natural order.
         pairs: An .npz file of measurements (n, ...) and images (n, H, W). The instrument is then optional.
         output: The model, a .safetensors file. A log (.log.csv) and a plot (.log.png) are written beside it.
+        instrument: spider, single-pixel, or a TOML file. For images the default is that of --from, or spider.
         method: The default is wiener-net, or the method of --from or of the recipe. Pairs choose their own.
         parent: Start from these weights: a shipped name such as natural, or a model file.
         minutes: The time to train for. The default is the recipe's budget, or else 30.

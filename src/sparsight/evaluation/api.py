@@ -19,6 +19,7 @@ from sparsight.evaluation.table import Place, Table
 from sparsight.evaluation.truths import Survey
 from sparsight.files.images import list_images
 from sparsight.files.instrument_spec import instrument_files, read_instrument
+from sparsight.files.reading import PathLike
 from sparsight.instruments import Instrument, Spider, Unknown, differences, require_instrument
 from sparsight.quality.metrics import ssim
 
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 
     from sparsight.evaluation.entries import Choice
 
-PathLike = str | os.PathLike[str]
 
 # In dB. Measurements are float32, whose rounding outweighs any weaker noise.
 _MAX_SNR = 120

@@ -40,10 +40,18 @@ class Plan:
         ]
         if gone := [name for name, digest in earlier.images.items() if self.images.get(name) != digest]:
             found.append(f"images that are changed or left out now ({len(gone):,}, the first {gone[0]})")
-        found += [f"the level {level_name(snr)}" for snr in earlier.levels if snr not in self.levels]
+        found += [
+            f"a noise level that is left out now ({level_name(snr)})"
+            for snr in earlier.levels
+            if snr not in self.levels
+        ]
         for key, label in earlier.methods.items():
             if key not in self.methods:
-                found.append(f"{label} with other weights or settings" if label in self.methods.values() else label)
+                found.append(
+                    f"{label} with other weights or settings"
+                    if label in self.methods.values()
+                    else f"{label}, which is left out now"
+                )
         return found
 
 

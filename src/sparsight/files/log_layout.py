@@ -227,13 +227,13 @@ def _wrong_count(columns: np.ndarray, scan: Scan, count: int) -> Misfit:
     elif scan.paired and found == count:
         remedy = "that is one for each pair, so give --readings differences or --readings positive"
     elif found < length:
-        remedy = "if the scan stopped early, --partial gives an image from what there is"
+        remedy = "if the scan stopped early, `reconstruct --partial` gives an image from what there is"
     elif not scan.paired and found > 2 * count and steadiness(columns[-2 * count :, 0]).get("interleaved", 1) < 0.5:
         remedy = f"they look like pairs after blank frames, so give --readings interleaved --blanks {found - 2 * count}"
     else:
         remedy = (
             f"{'' if scan.paired else 'they do not look like pairs; '}check the instrument, state any --blanks or "
-            "--repeats, or give --readings and --partial if the last of several scans stopped early"
+            "--repeats, or give `reconstruct` --readings and --partial if the last of several scans stopped early"
         )
     where = f" in each of {columns.shape[1]:,} series" if columns.shape[1] > 1 else ""
     return Misfit(

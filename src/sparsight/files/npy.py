@@ -112,3 +112,9 @@ def read_npy_image(path: Path) -> np.ndarray:
     shape = plane_shape(stored.shape[:-1] if colour else stored.shape)
     check_size(*shape, len(model))
     return to_grey(to_unit(stored.read().reshape(*shape, -1)), model)
+
+
+def archive_members(path: Path) -> dict[str, zipfile.ZipInfo]:
+    """The arrays of an .npz file, by name."""
+    with zipfile.ZipFile(path) as archive:
+        return {member.filename.removesuffix(".npy"): member for member in archive.infolist()}

@@ -13,7 +13,7 @@ import numpy as np
 
 from sparsight.errors import InputError
 from sparsight.files.atomic import atomic_output
-from sparsight.files.npy import StoredArray, write_header
+from sparsight.files.npy import StoredArray, archive_members, write_header
 from sparsight.files.reading import PICKLE_REFUSAL
 from sparsight.files.recording import Recording
 from sparsight.instruments import Observation, Sky, build_instrument, instrument_fields
@@ -23,8 +23,9 @@ _INSTRUMENT = "instrument."
 
 
 def open_npz(path: Path) -> Recording:
-    with zipfile.ZipFile(path) as archive:
-        members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+    members = archive_members(path)
+    if members.keys() >= {"measurements", "images"}:
+        raise InputError("it holds pairs, not an observation: give it to `sparsight train --pairs`")
     if any(name.endswith(".pkl") for name in members):
         raise InputError(f"it is a PyTorch pickle; {PICKLE_REFUSAL}")
 

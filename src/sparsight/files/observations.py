@@ -9,6 +9,7 @@ from typing import Any
 
 from sparsight.errors import InputError
 from sparsight.files.atomic import check_output
+from sparsight.files.images import IMAGE_SUFFIXES
 from sparsight.files.instrument_spec import read_instrument
 from sparsight.files.log_options import NO_OPTIONS, LogOptions
 from sparsight.files.reading import first_bytes, reading
@@ -65,10 +66,14 @@ def open_recording(
         else:
             first_bytes(path)
             if (reader := READERS.get(path.suffix.lower())) is None:
+                if path.suffix.lower() in IMAGE_SUFFIXES:
+                    raise InputError("it is an image, not measurements: make those from it with `sparsight simulate`")
                 known = ", ".join([*READERS, *TELESCOPE_SUFFIXES])
                 raise InputError(f"its suffix names no format of measurements: give one of {known}")
             if sky.given:
-                raise InputError(f"it is not a telescope's file, so --{sky.given[0].replace('_', '-')} does not apply")
+                raise InputError(
+                    f"it is not a telescope's file, so --{sky.given[0].replace('_', '-')} does not apply: leave it out"
+                )
             recording = resolve_name(f"sparsight.files.{reader}")(path, instrument or default, log)
         if instrument is not None and stands_for(instrument, recording.instrument):
             return replace(recording, instrument=instrument)

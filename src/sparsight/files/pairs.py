@@ -3,7 +3,6 @@
 import hashlib
 import os
 import warnings
-import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,15 +16,13 @@ from sparsight.files.images import list_images, read_image
 from sparsight.files.log_layout import Scans, Sheet, find_frames, find_scans
 from sparsight.files.log_options import NO_OPTIONS, LogOptions
 from sparsight.files.logs import read_log
-from sparsight.files.npy import StoredArray
+from sparsight.files.npy import StoredArray, archive_members
 from sparsight.files.pixels import to_unit
-from sparsight.files.reading import first_bytes, reading
+from sparsight.files.reading import PathLike, first_bytes, reading
 from sparsight.files.readings import prepare, sums_are_steady
 from sparsight.files.variables import Misfit
 from sparsight.instruments import Instrument, SinglePixel, Unknown
 from sparsight.memory import require_memory
-
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -73,8 +70,7 @@ def read_pairs(
     if isinstance(source, str | os.PathLike):
         with reading(path := Path(source), "file of pairs"):
             first_bytes(path)
-            with zipfile.ZipFile(path) as archive:
-                members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+            members = archive_members(path)
             if missing := [name for name in ("measurements", "images") if name not in members]:
                 raise InputError(
                     f"it has no {missing[0]!r} among {list(members)[:8]}: "

@@ -1,10 +1,13 @@
 """What every reader shares: errors that name the file, the cause and the remedy."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from sparsight.errors import InputError
+
+PathLike = str | os.PathLike[str]
 
 PICKLE_REFUSAL = "pickles can run code and are never loaded: save plain numeric arrays with numpy.save"
 _PICKLE_STARTS = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))

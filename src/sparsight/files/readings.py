@@ -91,12 +91,14 @@ class _Preparation:
             if partial:
                 reached[-1] -= zeros
             else:
-                self.warnings.append(f"its last {zeros:,} readings are 0: if the scan stopped early, give --partial")
+                self.warnings.append(
+                    f"its last {zeros:,} readings are 0: if the scan stopped early, use `reconstruct --partial`"
+                )
         if (bad := ~np.isfinite(readings) & (np.arange(length) < reached[:, None])).any():
             scan, place = divmod(int(bad.argmax()), length)
             raise InputError(
-                f"reading {place + 1:,} of scan {scan + 1:,} is NaN or infinite: correct it, or give --partial if the "
-                "scan stopped there"
+                f"reading {place + 1:,} of scan {scan + 1:,} is NaN or infinite: correct it, or use "
+                "`reconstruct --partial` if the scan stopped there"
             )
         if (np.diff(reached) > 0).any():
             raise InputError(f"scan {(np.diff(reached) > 0).argmax() + 1:,} stops early but is not the last: remove it")

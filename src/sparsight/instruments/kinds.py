@@ -57,10 +57,12 @@ def is_hadamard(instrument: Instrument) -> bool:
 
 def build_instrument(fields: Mapping[str, Any]) -> Instrument:
     """The instrument that `kind` and the constructor's keywords describe."""
+    # Only training makes an unknown one.
+    offered = [kind for kind in KINDS if kind != "unknown"]
     if "kind" not in fields:
-        raise InputError(f"the instrument has no 'kind': {suggest('', list(KINDS))}")
+        raise InputError(f"the instrument has no 'kind': {suggest('', offered)}")
     if (kind := str(fields["kind"])) not in KINDS:
-        raise InputError(f"unknown instrument kind {kind!r}: {suggest(kind, list(KINDS))}")
+        raise InputError(f"unknown instrument kind {kind!r}: {suggest(kind, offered)}")
     return KINDS[kind](**fields)
 
 

@@ -52,6 +52,6 @@ def angle_unit(radians: float) -> str:
     return next((name for name, size in ANGLES.items() if radians >= size * (1 - 1e-9)), "µas")
 
 
-def angle_text(radians: float, digits: int = 3) -> str:
+def angle_text(radians: float) -> str:
     unit = angle_unit(radians)
-    return f"{radians / ANGLES[unit]:.{digits}g} {unit}"
+    return f"{radians / ANGLES[unit]:.3g} {unit}"

@@ -100,8 +100,11 @@ class Spider(Settings):
     @property
     def lenslet_positions(self) -> np.ndarray:
         """(spokes, lenslets, 2), in metres."""
+        return self._along_spokes(self.lenslet_radii)
+
+    def _along_spokes(self, radii: np.ndarray) -> np.ndarray:
         angles = 2 * np.pi * np.arange(self.spokes) / self.spokes
-        return np.stack([np.outer(wave(angles), self.lenslet_radii) for wave in (np.cos, np.sin)], axis=-1)
+        return np.stack([np.outer(wave(angles), radii) for wave in (np.cos, np.sin)], axis=-1)
 
     @property
     def directions(self) -> int:
@@ -154,6 +157,5 @@ class Spider(Settings):
     def uv(self) -> np.ndarray:
         """(M, 2), in radians per pixel."""
         radii = 2 * np.pi * self.pixel_size * np.outer(self.baseline_lengths, 1 / self.wavelengths).ravel()
-        angles = 2 * np.pi * np.arange(self.spokes) / self.spokes
-        uv = np.stack([np.outer(np.cos(angles), radii).ravel(), np.outer(np.sin(angles), radii).ravel()], axis=1)
+        uv = self._along_spokes(radii).reshape(-1, 2)
         return np.pad(uv, ((0, 1), (0, 0))) if self.total_flux else uv

@@ -43,7 +43,9 @@ def backlog(arrivals: Iterator[T], most: int, on_drop: Callable[[], None] | None
         while True:
             with change:
                 change.wait_for(lambda: waiting or ended)
-                taken, waiting[:] = waiting[:], []
+                # Kernels are kept for each size of batch, so only powers of two are taken.
+                count = 1 << len(waiting).bit_length() >> 1
+                taken, waiting[:] = waiting[:count], waiting[count:]
                 change.notify()
             if not taken:
                 break

@@ -55,8 +55,10 @@ def open_sink(place: str) -> Iterator[Sink]:
         _widen(sys.stdout)
 
         def write(number: int, image: np.ndarray) -> None:
-            sys.stdout.buffer.write(encode(image))
-            sys.stdout.buffer.flush()
+            # Python's own stream either ignores a short write, or keeps bytes that would block its exit.
+            rest = memoryview(encode(image))
+            while rest:
+                rest = rest[os.write(sys.stdout.fileno(), rest) :]
 
         yield write
     elif is_folder(place):
@@ -124,9 +126,11 @@ def _messages(socket: Any) -> Iterator[Arrival]:
 def _files(folder: Path, follow: bool) -> Iterator[Arrival]:
     done: set[str] = set()
     while True:
-        names = {entry.name for entry in os.scandir(folder) if entry.name.lower().endswith(".npy")}
-        fresh = sorted((folder / name for name in names - done if not name.startswith(".")), key=natural_order)
-        done = names
+        fresh = _listed(folder, done)
+        if follow and fresh:
+            # A listing may show a file that came while it was made, and yet miss an earlier one.
+            fresh = [path for path in _listed(folder, done) if natural_order(path) <= natural_order(fresh[-1])]
+        done.update(path.name for path in fresh)
         for path in fresh:
             record, deadline = _load(path), time.monotonic() + follow * _PATIENCE_SECONDS
             # Its writer may not have finished.
@@ -137,6 +141,13 @@ def _files(folder: Path, follow: bool) -> Iterator[Arrival]:
         if not follow:
             return
         time.sleep(0 if fresh else _POLL_SECONDS)
+
+
+def _listed(folder: Path, done: set[str]) -> list[Path]:
+    """The files that are not `done`, in order. Those that have gone are forgotten."""
+    names = {each.name for each in os.scandir(folder) if each.name.lower().endswith(".npy") and each.name[0] != "."}
+    done &= names
+    return sorted((folder / name for name in names - done), key=natural_order)
 
 
 def _load(path: Path) -> np.ndarray | InputError:

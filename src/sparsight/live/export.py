@@ -47,6 +47,8 @@ class _OneFrame(nn.Module):
 
 def export(imager: Reconstructor, path: str | os.PathLike[str]) -> None:
     """Write `imager` as ONNX. Its input is float32, (frames, M), or (frames, M, 2) for complex data."""
+    if not isinstance(imager, Reconstructor):
+        raise InputError(f"this is a {type(imager).__name__}: give a Reconstructor(instrument, method)")
     check_output(path := Path(path), suffixes=[".onnx"])
     _require_direct(imager)
     try:

@@ -83,7 +83,7 @@ def pump(
         for group in groups:
             for record, shared in zip(group, _together(imager, group, sigma), strict=True):
                 try:
-                    result = shared or _alone(imager, record, sigma)
+                    result = shared or imager(_values(imager, record), sigma)
                 except InputError as error:
                     figures.bad += 1
                     on_fault(f"{record.name} is skipped: {str(error).removeprefix(f'{record.name}: ')}")
@@ -95,25 +95,25 @@ def pump(
                     return
 
 
-def _alone(imager: "Reconstructor", record: _Record, sigma: float | None) -> Result:
-    if isinstance(values := record.content, InputError):
-        raise values
-    whole = values.shape == (imager.instrument.count,)
-    return imager(values if whole else as_recorded(Path(record.name), imager.instrument, values).read(), sigma)
+def _values(imager: "Reconstructor", record: _Record) -> np.ndarray:
+    if isinstance(content := record.content, InputError):
+        raise content
+    whole = content.shape == (imager.instrument.count,)
+    return content if whole else as_recorded(Path(record.name), imager.instrument, content).read().values
 
 
 def _together(imager: "Reconstructor", group: list[_Record], sigma: float | None) -> list[Result | None]:
-    """Each record's result from one call. None where it is unusual in any way, and so needs a call of its own."""
-    frames = [record.content for record in group if isinstance(record.content, np.ndarray)]
-    kinds = {(frame.shape, frame.dtype) for frame in frames}
-    if len(frames) == len(group) > 1 and kinds == {((imager.instrument.count,), frames[0].dtype)}:
-        with suppress(InputError):
+    """Each record's result from one call. If any is unusual, they all need calls of their own, and this gives None."""
+    with suppress(InputError):
+        frames = [_values(imager, record) for record in group] if len(group) > 1 else []
+        if len({(frame.shape, frame.dtype) for frame in frames}) == 1 and frames[0].ndim == 1:
             batch = imager(np.stack(frames), sigma)
-            usual = np.ravel(batch.converged & batch.fits & batch.plausible) & (batch.image.dtype == np.float32)
-            return [_frame(batch, index) if each else None for index, each in enumerate(usual)]
+            if batch.image.dtype == np.float32:
+                return [_frame(imager, batch, index) for index in range(len(group))]
     return [None] * len(group)
 
 
-def _frame(batch: Result, index: int) -> Result:
+def _frame(imager: "Reconstructor", batch: Result, index: int) -> Result:
     parts = {name: rows[index] for name, rows in vars(batch).items() if isinstance(rows, np.ndarray)}
-    return replace(batch, warnings=(), **parts)
+    warnings = imager.warnings(parts["converged"], parts["fits"], parts["plausible"]) if batch.warnings else ()
+    return replace(batch, warnings=warnings, **parts)

@@ -18,21 +18,34 @@ _MAGIC = npy_format.MAGIC_PREFIX
 _LONGEST_HEADER = 10_000
 
 
+class _Source:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._ahead = file, b""
+
+    def read(self, count: int) -> bytes:
+        start, self._ahead = self._ahead[:count], self._ahead[count:]
+        return start + self._file.read(count - len(start))
+
+    def put_back(self, data: bytes) -> None:
+        self._ahead = data + self._ahead
+
+
 def encode(array: np.ndarray) -> bytes:
     return _header(array.shape, array.dtype.str) + array.tobytes()
 
 
 def read_records(file: IO[bytes]) -> Iterator[np.ndarray | InputError]:
     """Each record, or what was wrong in its place. After damage it carries on from the next record's start."""
-    while start := file.read(len(_MAGIC)):
+    source = _Source(file)
+    while start := source.read(len(_MAGIC)):
         if start != _MAGIC:
             yield InputError("it is not a .npy record: write each frame with numpy.save")
             while start != _MAGIC:
-                if not (byte := file.read(1)):
+                if not (byte := source.read(1)):
                     return
                 start = start[1:] + byte
         try:
-            yield _record(file)
+            yield _record(source)
         except InputError as error:
             yield error
 
@@ -42,13 +55,18 @@ def decode(message: bytes) -> np.ndarray | InputError:
     return records[0] if len(records) == 1 else InputError("it is not one .npy record: send one array at a time")
 
 
-def _record(file: IO[bytes]) -> np.ndarray:
+def _record(file: _Source) -> np.ndarray:
     version = file.read(2)
     size = file.read(2 if version == b"\1\0" else 4)
     if (length := int.from_bytes(size, "little")) > _LONGEST_HEADER:
         raise InputError("its header is damaged: write each frame with numpy.save")
     shape, column_major, dtype = _parse(size + file.read(length), version)
-    if len(data := file.read(needed := math.prod(shape) * dtype.itemsize)) < needed:
+    data = file.read(needed := math.prod(shape) * dtype.itemsize)
+    # A producer that died and started again leaves the next record inside this one.
+    if (cut := data.find(_MAGIC + version)) >= 0:
+        file.put_back(data[cut:])
+        data = data[:cut]
+    if len(data) < needed:
         raise InputError(f"it ends after {len(data):,} of {needed:,} bytes: send it whole")
     return np.frombuffer(data, dtype).reshape(shape, order="F" if column_major else "C")
 

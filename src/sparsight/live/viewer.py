@@ -61,7 +61,12 @@ def serve(host: str, port: int) -> Iterator[Viewer]:
         raise InputError(f"the page cannot be served on {host}, port {port} ({error}): give another --port") from None
     viewer = Viewer(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
     settings = uvicorn.Config(
-        _app(viewer, host), log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=1
+        _app(viewer, host),
+        log_config=None,
+        log_level="critical",
+        access_log=False,
+        ws="none",
+        timeout_graceful_shutdown=1,
     )
     server = uvicorn.Server(settings)
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

@@ -13,6 +13,7 @@ from safetensors.numpy import save
 from sparsight.errors import InputError
 from sparsight.files.atomic import atomic_output
 from sparsight.instruments import Instrument, build_instrument, instrument_fields
+from sparsight.methods.table import METHODS
 from sparsight.settings import suggest
 
 FORMAT = 1
@@ -102,6 +103,10 @@ def find_model(model: str | os.PathLike[str], method: str, instrument: Instrumen
     if not is_name(model):
         return Path(model)
     if model not in (names := shipped_models(method, instrument)):
+        if (own := Path(f"{model}.safetensors")).is_file():
+            raise InputError(f"no model {model!r} is shipped: for the file of that name, give {own}")
+        if model in METHODS:
+            raise InputError(f"{model} is a method, not a model: give it as the method")
         remedy = f"{suggest(str(model), names)}, or give" if names else "make one with `sparsight train`, and give"
         raise InputError(
             f"no model {model!r} is shipped for {method} on this kind of instrument: {remedy} a .safetensors file"

@@ -111,25 +111,31 @@ class Reconstructor:
                 if count > size:
                     columns[name][part] = rows
 
-        warnings = []
-        if failed := np.count_nonzero(~columns["converged"] & columns["fits"]):
-            warnings.append(f"{self.method} stopped before it converged on {failed} of {count} frames")
-        if failed := np.count_nonzero(~columns["fits"]):
+        warnings = self.warnings(columns["converged"], columns["fits"], columns["plausible"])
+        fields: dict[str, Any] = {name: rows.reshape((*leading, *rows.shape[1:])) for name, rows in columns.items()}
+        fields = {"std": None} | {name: rows if rows.ndim else rows.item() for name, rows in fields.items()}
+        fields["weighting"] = getattr(self.module, "weighting", None)
+        return Result(**fields, warnings=warnings, seconds=time.perf_counter() - start, method=self.method)
+
+    def warnings(self, converged: np.ndarray, fits: np.ndarray, plausible: np.ndarray) -> tuple[str, ...]:
+        """The texts for some frames' verdicts."""
+        warnings, count = [], converged.size
+        if failed := np.count_nonzero(~converged & fits):
+            remedy = "raise iterations" if hasattr(self.settings, "iterations") else "check the flags and sigmas"
+            warnings.append(f"{self.method} stopped before it converged ({remedy}) on {failed} of {count} frames")
+        if failed := np.count_nonzero(~fits):
             warnings.append(
                 f"{self.method} found no image that fits the data (check sigma, the instrument and the calibration) "
                 f"on {failed} of {count} frames"
             )
-        if failed := np.count_nonzero(~columns["plausible"]):
+        if failed := np.count_nonzero(~plausible):
             finding = (
                 f"the readings are unlike those of an ordinary scene (check {HADAMARD_CAUSES})"
                 if is_hadamard(self.instrument)
                 else f"the instrument's model does not explain the data (check {CAUSES})"
             )
             warnings.append(f"{finding} on {failed} of {count} frames")
-        fields: dict[str, Any] = {name: rows.reshape((*leading, *rows.shape[1:])) for name, rows in columns.items()}
-        fields = {"std": None} | {name: rows if rows.ndim else rows.item() for name, rows in fields.items()}
-        fields["weighting"] = getattr(self.module, "weighting", None)
-        return Result(**fields, warnings=tuple(warnings), seconds=time.perf_counter() - start, method=self.method)
+        return tuple(warnings)
 
     @property
     def frames_per_pass(self) -> int:
@@ -249,12 +255,20 @@ def _choose_device(device: str | torch.device | None) -> torch.device:
 
 
 def reconstruct(
-    observation: Observation, method: str | None = None, model: ModelSource | None = None, **settings: Any
+    observation: Observation,
+    method: str | None = None,
+    model: ModelSource | None = None,
+    *,
+    sigma: ArrayLike | None = None,
+    flags: ArrayLike | None = None,
+    **settings: Any,
 ) -> Result:
     """The images of an observation. For many calls on one instrument, set up a `Reconstructor` once."""
     if not isinstance(observation, Observation):
-        raise InputError(f"this is a {type(observation).__name__}: give an Observation(values, instrument)")
-    return Reconstructor(observation.instrument, method, model, **settings)(observation)
+        raise InputError(
+            f"this is a {type(observation).__name__}: give an Observation(values, instrument), or `read` a file"
+        )
+    return Reconstructor(observation.instrument, method, model, **settings)(observation, sigma, flags)
 
 
 def load(path: str | os.PathLike[str], **settings: Any) -> Reconstructor:

@@ -31,7 +31,8 @@ class Replay:
         return Estimate(**{name: part.clone() for name, part in parts.items() if part is not None})
 
     def _record(self, values: Tensor) -> None:
-        # This first run also moves every constant to the device, which a recording may not do.
+        # A recording may not move constants to the device. Data that no image fits take every branch, and so move all.
+        self._module(Frames(values.flip(1) + 1, values.real.new_full((1, 1), 1e-6)))
         expected, graph = self._module(Frames(values)).image, torch.cuda.CUDAGraph()
         try:
             with torch.cuda.graph(graph):

@@ -49,9 +49,7 @@ class Method:
         if self.needs != "nothing" and not has_physics(instrument):
             raise InputError(f"{self.name} needs a model of the instrument: name the instrument, or use two-step")
         if self.needs == "coverage" and (optics(instrument) or not isinstance(instrument, Interferometric)):
-            raise InputError(
-                f"{self.name} is for interferometers only, without taper or smearing: use unet or wiener-net"
-            )
+            raise InputError(f"{self.name} is for interferometers only, without taper or smearing: use wiener-net")
 
     def build(self, instrument: Instrument, operator: object, settings: TransformSettings) -> Any:
         return resolve_name(f"sparsight.{self.builder}")(instrument, operator, settings)
@@ -140,7 +138,8 @@ METHODS = {
 
 def find_method(name: str) -> Method:
     if name not in METHODS:
-        raise InputError(f"unknown method {name!r}: {suggest(str(name), list(METHODS))}")
+        remedy = "primal-dual takes its place" if str(name).lower() == "clean" else suggest(str(name), list(METHODS))
+        raise InputError(f"unknown method {name!r}: {remedy}")
     return METHODS[name]
 
 

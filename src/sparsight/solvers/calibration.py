@@ -73,16 +73,24 @@ def estimate_sigma(step: WienerStep, frames: Frames, level: Tensor, rest: Tensor
 
 
 def _sigma_under_prior(step: WienerStep, frames: Frames, level: Tensor, rest: Tensor) -> Tensor:
-    if step.modes is None:
-        few = step.noise_spokes if frames.good is None else None
-        if few is not None and few.step.modes is not None and few.step.modes.spare >= _ENOUGH_SPARE:
-            return _sigma_from_modes(few.step, few.subset(rest), None)
-        return _sigma_from_misfit(step, frames, level, rest)
-    if frames.good is None or step.modes.diagonal:
+    if step.modes is not None and step.modes.diagonal:
         return _sigma_from_modes(step, rest, frames.good)
-    whole = frames.good.all(1, keepdim=True)
+    whole = None if frames.good is None else frames.good.all(1, keepdim=True)
+    direct = _sigma_without_flags(step, rest) if whole is None or whole.any() else None
+    if direct is not None and whole is None:
+        return direct
     sigma = _sigma_from_misfit(step, frames, level, rest)
-    return torch.where(whole, _sigma_from_modes(step, rest, None), sigma) if whole.any() else sigma
+    return sigma if direct is None or whole is None else direct.where(whole, sigma)
+
+
+def _sigma_without_flags(step: WienerStep, rest: Tensor) -> Tensor | None:
+    """None where it would take iterations."""
+    if step.modes is not None:
+        return _sigma_from_modes(step, rest, None)
+    few = step.noise_spokes
+    if few is None or few.step.modes is None or few.step.modes.spare < _ENOUGH_SPARE:
+        return None
+    return _sigma_from_modes(few.step, few.subset(rest), None)
 
 
 def _sigma_from_modes(step: WienerStep, rest: Tensor, good: Tensor | None) -> Tensor:

@@ -147,9 +147,9 @@ def _strongest(matrices: Tensor, cutoff: float) -> tuple[Tensor, Tensor]:
     return values[..., :keep].clamp(min=cutoff), (vectors * (values > cutoff)[..., None])[..., :keep, :]
 
 
-def _stack(arrays: list[Tensor], dtype: torch.dtype = torch.float32) -> np.ndarray:
+def _stack(arrays: list[Tensor]) -> np.ndarray:
     """Stack arrays of unequal shapes, padding each axis with zeros."""
-    stacked = torch.zeros(len(arrays), *np.max([array.shape for array in arrays], axis=0), dtype=dtype)
+    stacked = torch.zeros(len(arrays), *np.max([array.shape for array in arrays], axis=0), dtype=torch.float32)
     for slot, array in zip(stacked, arrays, strict=True):
         slot[tuple(slice(size) for size in array.shape)] = array
     return stacked.numpy()

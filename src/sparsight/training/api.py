@@ -1,6 +1,5 @@
 """`train`: from a folder of images, or from pairs, to a `Reconstructor`."""
 
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from sparsight.files.atomic import check_output
 from sparsight.files.images import list_images
 from sparsight.files.instrument_spec import read_toml
 from sparsight.files.pairs import PairSource, read_pairs
+from sparsight.files.reading import PathLike
 from sparsight.instruments import Instrument, Spider, fingerprint, require_instrument
 from sparsight.methods.models import Model, data_name, find_model, is_name, read_model, write_model
 from sparsight.methods.reconstructor import Reconstructor
@@ -21,8 +21,6 @@ from sparsight.training.log import RunFiles
 from sparsight.training.loop import Loop, Progress
 from sparsight.training.pair_lessons import NOTHING_LEARNED, PairLessons
 from sparsight.training.recipe import BUDGETS, Recipe, resolve_recipe
-
-PathLike = str | os.PathLike[str]
 
 
 class UselessModel(TrainingError):

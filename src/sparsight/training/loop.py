@@ -120,7 +120,7 @@ class Loop:
         for optimiser, rate in zip(self._optimisers, self._rates, strict=True):
             optimiser.param_groups[0]["lr"] = rate * factor
             optimiser.step()
-        return float(loss.detach())
+        return self._agreed(float(loss.detach()))
 
     def _validate(self, done: float, losses: list[float]) -> None:
         state, (psnr, repeated) = self.state, self._task.validate()

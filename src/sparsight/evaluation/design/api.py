@@ -12,14 +12,15 @@ import numpy as np
 
 from sparsight.errors import InputError
 from sparsight.evaluation.design.layouts import Spec, choose_layouts
+from sparsight.evaluation.record import Folder
 from sparsight.evaluation.statistics import Mean
 from sparsight.evaluation.truths import read_truth
 from sparsight.files.atomic import check_output, output_folder
 from sparsight.files.images import list_images
+from sparsight.files.reading import PathLike
 from sparsight.instruments import Spider
 from sparsight.memory import require_memory
 
-PathLike = str | os.PathLike[str]
 FILES = ("report.html", "layouts.csv", "scores.csv", "optimised.toml")
 
 
@@ -72,13 +73,20 @@ def design(
     adds the best baselines that a search from the first layout finds in `rounds` trials.
     """
     chosen, notes = choose_layouts(layouts, sweep)
-    if not -60 <= snr <= 120 or limit < 1 or rounds < 2 or seed < 0:
-        raise InputError("give an snr from -60 to 120 dB, a limit of 1 or more, 2 or more rounds, and a seed from 0")
+    if not -60 <= snr <= 120:
+        raise InputError(f"snr is {snr}: give -60 to 120 dB")
+    for name, number, least in (("limit", limit, 1), ("rounds", rounds, 2), ("seed", seed, 0)):
+        if number < least:
+            raise InputError(f"{name} is {number}: give {least} or more")
     paths, first = list_images(images)[:limit], next(iter(chosen.values()))
     require_memory(64 * len(paths) * math.prod(first.shape), f"scoring {len(paths):,} images", "lower the limit")
     with ExitStack() as stack:
         if output is not None:
             stack.enter_context(output_folder(Path(output)))
+            if Folder(Path(output), overwrite=False).record.exists():
+                raise InputError(
+                    f"{output}: it holds the results of `evaluate`, which would be lost: choose another folder"
+                )
             specs = layouts.values() if isinstance(layouts, Mapping) else layouts
             inputs = [Path(each) for each in (*specs, model) if not isinstance(each, Spider)]
             for name in FILES[: 3 + optimise]:

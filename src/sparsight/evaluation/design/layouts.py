@@ -28,8 +28,10 @@ def choose_layouts(
         layouts[f"{name} ({len(layouts) + 1})" if name in layouts else name] = spider
     if sweep is not None:
         key, values = sweep
-        if len(layouts) > 1 or key in ("pixel_size", "shape") or not len(values):
-            raise InputError("a sweep takes one layout, and values of any of its keys but pixel_size and shape")
+        if len(layouts) > 1 or not len(values):
+            raise InputError("a sweep varies one layout over one or more values: give those")
+        if key in ("pixel_size", "shape"):
+            raise InputError(f"all layouts see the scene on the same pixels, so {key} cannot vary: sweep another key")
         (base,) = layouts.values()
         layouts = {f"{key} = {value}": changed(base, f"{key} = {value}", **{key: value}) for value in values}
     if len(layouts) > MAX_LAYOUTS:

@@ -77,7 +77,7 @@ def _figure(layout: Layout, design: Design) -> str:
     draw_coverage(coverage, spider.uv[~spider.dead], 1.1 * max(np.abs(each.spider.uv).max() for each in design.layouts))
     coverage.set_title("uv coverage (radians per pixel)")
     figure.colorbar(draw_psf(spread, psf(spider, weighting="uniform")), ticks=[-1, -0.1, 0, 0.1, 1], format="%g")
-    spread.set_title("point spread function (pixels)")
+    spread.set_title("PSF, uniform weights (pixels)")
     example.imshow(layout.example, "gray", vmin=0, vmax=1)
     example.set(title="wiener-net", xticks=[], yticks=[])
     figure.savefig(buffer := io.BytesIO(), format="png", dpi=90)

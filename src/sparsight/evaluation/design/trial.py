@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from sparsight.errors import InputError
 from sparsight.evaluation.design.forecast import Forecast
 from sparsight.instruments import Observation, Spider
+from sparsight.methods.models import find_model, read_model
 from sparsight.methods.reconstructor import Reconstructor
 from sparsight.operators.build import operator
 from sparsight.operators.simulate import noise_level, simulate, unit_noise
@@ -30,7 +32,9 @@ class Trial:
         device: str | None,
     ) -> None:
         self._truths, self._seed, self._model, self._device = truths, seed, model, device
-        Reconstructor(first, "wiener-net", model, device=device)
+        if (stored := read_model(find_model(model, "wiener-net"))).method != "wiener-net":
+            raise InputError(f"{model}: it is a model for {stored.method}: give weights of wiener-net")
+        Reconstructor(first, model=stored, device=device)
         clean = (transform := operator(first))(truths)
         self._sigma = noise_level(clean, snr).numpy()
         frames, scale = normalise(Observation(clean.numpy(), first, self._sigma), slice(None), torch.device("cpu"))

@@ -26,8 +26,14 @@ class Material:
         if (folder / "train.npz").exists():
             training, self.test = (_padded(folder / f"{split}.npz", shape) for split in ("train", "test"))
             if len(training) < pairs:
-                raise InputError(f"{folder}: it has {len(training):,} training images: ask for fewer than {pairs:,}")
+                raise InputError(
+                    f"{folder}: it has {len(training):,} training images: set the recipe's pairs to no more"
+                )
             self.training = training[:pairs]
+        elif not ((folder / "train").is_dir() and (folder / "test").is_dir()):
+            raise InputError(
+                f"{folder}: a study needs a split: give a folder with train/ and test/, or with train.npz and test.npz"
+            )
         else:
             self.test = np.stack([fit_image(read_image(path), shape)[0] for path in list_images(folder / "test")])
             scenes = Scenes.read(list_images(folder / "train"), shape, 0, 0, lambda _: None)

@@ -32,7 +32,7 @@ _CURVE = ("images", "validation_psnr", "training_psnr")
 class Row:
     """A method in a case: `scores` for each test image, the first few images, and the training's `_CURVE`.
 
-    If training gave no model, `failure` says why and the scores are NaN.
+    `failure` says what went wrong in training, if anything. Where it gave no model, the scores are NaN.
     """
 
     label: str
@@ -40,6 +40,10 @@ class Row:
     examples: np.ndarray
     curve: np.ndarray
     failure: str
+
+    @property
+    def scored(self) -> bool:
+        return not (self.failure and np.isnan(self.scores["rmse"]).all())
 
     def mean(self, metric: str, against: "Row | None" = None) -> Mean:
         return Mean.of(self.scores[metric] - (0 if against is None else against.scores[metric]))
@@ -72,7 +76,7 @@ class _Runner:
     def __init__(self, plan: Plan, kept: Path) -> None:
         self._plan, self._kept = plan, kept
         # A model trained on simulated pairs serves every case with the same nominal instrument.
-        self._simulated: dict[str, tuple[Reconstructor, np.ndarray]] = {}
+        self._simulated: dict[str, tuple[Reconstructor, np.ndarray, str]] = {}
 
     def rows(self, case: Case, contender: Contender, material: Material) -> list[Row]:
         options = {} if contender.trained == "no" else self._plan.options(contender)
@@ -110,9 +114,9 @@ class _Runner:
             if contender.trained == "no":
                 imager = Reconstructor(_nominal(case), contender.method, **contender.settings)
             else:
-                imager, curve = self._simulated.get(key) or self._train(case, contender, material)
+                imager, curve, failure = self._simulated.get(key) or self._train(case, contender, material)
                 if contender.trained == "simulated":
-                    self._simulated[key] = imager, curve
+                    self._simulated[key] = imager, curve, failure
             stages = [imager, Reconstructor(model=imager.model, intermediate=True)] if dense else [imager]
             images = np.stack([stage(values).image for stage in stages])
         except TrainingError as error:
@@ -121,13 +125,14 @@ class _Runner:
         examples = np.nan_to_num(images[:, :EXAMPLES])
         return scores | {"examples": examples, "curve": curve, "failure": np.array(failure)}
 
-    def _train(self, case: Case, contender: Contender, material: Material) -> tuple[Reconstructor, np.ndarray]:
+    def _train(self, case: Case, contender: Contender, material: Material) -> tuple[Reconstructor, np.ndarray, str]:
         scenes, log = material.training[: case.pairs], list[Sequence[Mapping[str, float]]]()
         source, snr = (_nominal(case), math.inf) if contender.trained == "simulated" else (case.instrument, case.snr)
 
         def watch(progress: Progress) -> None:
             log[:] = [progress.log]
 
+        failure = ""
         try:
             imager = train(
                 pairs=(measure(source, scenes, snr, seed=1), scenes),
@@ -136,8 +141,8 @@ class _Runner:
                 **self._plan.options(contender),
             )
         except UselessModel as error:
-            imager = error.imager
-        return imager, np.array([[row[name] for name in _CURVE] for row in log[0]])
+            imager, failure = error.imager, "it is no better than the mean image: raise --steps"
+        return imager, np.array([[row[name] for name in _CURVE] for row in log[0]]), failure
 
 
 def _nominal(case: Case) -> Instrument | None:

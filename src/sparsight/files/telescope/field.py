@@ -44,17 +44,23 @@ def suggested_side(data: Visibilities, cell: float) -> int:
     return max(side, next((side for side in _SIDES if side >= wanted), _SIDES[-1])) if wanted else side
 
 
-def check_field(data: Visibilities, cell: float, shape: tuple[int, int]) -> None:
+def check_field(data: Visibilities, cell: float, shape: tuple[int, int], from_instrument: bool) -> None:
     def text(angle: float) -> str:
         return f"{angle:.3g}" if data.in_pixels else angle_text(angle)
 
     if 2 * np.pi * cell * (reach := float(np.abs(data.uv).max())) > BAND_EDGE:
+        remedy = (
+            "leave the instrument out"
+            if from_instrument
+            else f"try --cell {text(suggested_cell(data)).replace(' ', '')}"
+        )
         raise InputError(
             f"a pixel of {text(cell)} is too coarse for the longest baseline, which needs {text(0.499 / reach)} or "
-            f"less: try --cell {text(suggested_cell(data)).replace(' ', '')}"
+            f"less: {remedy}"
         )
     if (field := cell * max(shape)) > (widest := _flat_field(data)):
         remedy = "lower --size or --cell" if widest < _WIDEST else "lower --size or --cell, or check --uv-unit"
+        remedy += "; for radians per pixel, give --uv-unit pixel" if reach <= BAND_EDGE else ""
         raise InputError(
             f"a field of {text(field)} is too wide for a flat sky, which holds to {text(widest)}: {remedy}"
         )

@@ -40,7 +40,7 @@ def open_visibilities(
         raise InputError("it holds visibilities, which this instrument does not take: leave the instrument out")
     data = _read(path, settings, decimal)
     cell, shape = _grid(data, instrument, settings)
-    field.check_field(data, cell, shape)
+    field.check_field(data, cell, shape, instrument is not None)
     own = Interferometer(data.uv * (2 * np.pi * cell * np.array([1, -1])), shape)
     factor, noise_note = _noise(data, settings)
     unit = 1 / math.sqrt(shape[0] * shape[1])

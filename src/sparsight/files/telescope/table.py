@@ -107,8 +107,8 @@ def _columns(table: Table) -> tuple[dict[str, np.ndarray], dict[str, str], list[
             )
         if width not in _UNNAMED:
             raise InputError(
-                f"it has {width} columns and no header: for visibilities give u, v, real, imaginary and sigma, or a "
-                "header that names them; for a camera's readings, name the camera with --instrument"
+                f"it has {width} column{'s' * (width != 1)} and no header: for visibilities give u, v, real, imaginary "
+                "and sigma, or a header that names them; for a camera's readings, name the camera with --instrument"
             )
         return dict(zip(_UNNAMED[width].split(), table.values.T, strict=True)), {}, []
     columns, units, unused = {}, {}, []
