@@ -59,3 +59,13 @@ print(abs(found - stored["two-step"]).max())
 def test_what_iterates_is_refused_by_name(instrument, method, cause, tmp_path):
     with pytest.raises(ss.InputError, match=cause):
         ss.export(ss.Reconstructor(instrument, method), tmp_path / "m.onnx")
+
+
+def test_it_agrees_on_the_published_spider_with_little_noise_or_none(photograph, tmp_path):
+    spider = ss.Spider()
+    imager = ss.Reconstructor(spider, "wiener")
+    ss.export(imager, tmp_path / "m.onnx")
+    values = np.stack([ss.simulate(spider, photograph(spider.shape), snr, 0).values for snr in (55, None)])
+    session, expected = onnxruntime.InferenceSession(tmp_path / "m.onnx"), imager(values).image
+    (found,) = session.run(None, {"measurements": values.view(np.float32).reshape(2, -1, 2)})
+    assert np.linalg.norm(found - expected) <= 2e-5 * np.linalg.norm(expected)

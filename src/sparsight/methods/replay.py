@@ -30,10 +30,14 @@ class Replay:
         parts = {each.name: getattr(estimate, each.name) for each in fields(estimate)}
         return Estimate(**{name: part.clone() for name, part in parts.items() if part is not None})
 
-    def _record(self, values: Tensor) -> None:
-        # A recording may not move constants to the device. Data that no image fits take every branch, and so move all.
+    def _rehearse(self, values: Tensor) -> Tensor:
+        """The image, after moving every constant to the device, which a recording may not do."""
+        # Data that no image fits take every branch.
         self._module(Frames(values.flip(1) + 1, values.real.new_full((1, 1), 1e-6)))
-        expected, graph = self._module(Frames(values)).image, torch.cuda.CUDAGraph()
+        return self._module(Frames(values)).image
+
+    def _record(self, values: Tensor) -> None:
+        expected, graph = self._rehearse(values), torch.cuda.CUDAGraph()
         try:
             with torch.cuda.graph(graph):
                 estimate = self._module(Frames(values))

@@ -68,11 +68,11 @@ class CoverageSteps(nn.Module):
         def step(image: Tensor, number: int) -> Tensor:
             return self._rough.adjoint(residual(image) * gains[number])
 
-        start = posterior.correction(step=self._core)
+        start = posterior.mean(self._core)
         if self._core is not None:
             start = start + self._rough.adjoint(residual(start) * (weights / (1 + weakness)))
             if not frames.even and (lost := self._core_is_lost(frames)).any():
-                start = posterior.correction().where(lost, start)
+                start = posterior.mean().where(lost, start)
         coverage = weights.sum(1, keepdim=True).expand_as(like) / self._pixels
         noise = (posterior.typical_noise.log() / 3).clamp(-3.0, 2.5)
         return Guidance(start, step, noise, (coverage / 0.05).log().clamp(-1.0, 1.5), self._trait)
@@ -100,4 +100,4 @@ class PatternSteps(nn.Module):
 
         noise = ((posterior.typical_noise / self._energy).log() / 3 + 0.5).clamp(-2.0, 2.0)
         coverage = (self._step.freedom(posterior.noise, frames.good) / (0.1 * self._pixels)).log() / 2
-        return Guidance(posterior.correction(), step, noise, coverage.clamp(-2.5, 1.5), self._trait)
+        return Guidance(posterior.mean(), step, noise, coverage.clamp(-2.5, 1.5), self._trait)

@@ -11,7 +11,7 @@ from sparsight.networks.settings import WienerNetSettings
 from sparsight.networks.stages import MULTIPLE, ErrorHead, Stage
 from sparsight.networks.tiles import padded
 from sparsight.operators.base import Operator
-from sparsight.solvers.frames import Estimate, Frames, power
+from sparsight.solvers.frames import Estimate, Frames, any_or_recording, power
 from sparsight.solvers.hadamard_step import build_step
 from sparsight.solvers.wiener import Posterior
 
@@ -79,9 +79,7 @@ class WienerNet(nn.Module):
         """Where the image misses the data by more than the noise, as it does above about 35 dB, take a full step."""
         residual = posterior.values - self.step.operator(image)
         misfit = frames.mean(power(residual) / posterior.noise)
-        # A recording cannot branch on the data.
-        recording = torch.compiler.is_exporting() or (misfit.is_cuda and torch.cuda.is_current_stream_capturing())
-        if recording or (misfit > 1).any():
+        if any_or_recording(misfit > 1):
             # The share grows from zero, so the image is continuous in the data.
             image = image.addcmul((1 - 1 / misfit).clamp(min=0)[..., None], posterior.correction(residual))
             return posterior.estimate(image, std)

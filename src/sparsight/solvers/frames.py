@@ -66,6 +66,12 @@ def power(values: Tensor) -> Tensor:
     return (values * values.conj()).real
 
 
+def any_or_recording(truths: Tensor) -> bool:
+    """Whether to take a branch that some frames need. An ONNX or CUDA graph cannot ask, so it always does."""
+    recording = torch.compiler.is_exporting() or (truths.is_cuda and torch.cuda.is_current_stream_capturing())
+    return recording or bool(truths.any())
+
+
 def real_rows(values: Tensor) -> Tensor:
     """(B, M) as real numbers: (B, 2M) for complex values."""
     return torch.view_as_real(values).flatten(1) if values.is_complex() else values

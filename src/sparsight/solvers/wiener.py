@@ -31,12 +31,15 @@ class Posterior:
         self.sigma = self.contrast * self.noise.sqrt()
         self._converged: Tensor | None = None
 
-    def correction(
-        self, residual: Tensor | None = None, factor: Tensor | None = None, step: PartialStep | None = None
-    ) -> Tensor:
-        """The Wiener step on a residual, with a `factor` on the noise. By default it gives the posterior mean."""
-        noise = self.noise if factor is None else self.noise * factor
-        correction, converged = (step or self._step)(self.values if residual is None else residual, noise, self._good)
+    def mean(self, core: PartialStep | None = None) -> Tensor:
+        """The posterior mean, (B, H, W), given all the samples or only a `core` of them."""
+        return self._noted(*(core or self._step)(self.values, self.noise, self._good))
+
+    def correction(self, residual: Tensor, factor: Tensor | None = None) -> Tensor:
+        """The Wiener step on a residual, with a `factor` on the noise."""
+        return self._noted(*self._step(residual, self.noise if factor is None else self.noise * factor, self._good))
+
+    def _noted(self, correction: Tensor, converged: Tensor | None) -> Tensor:
         if converged is not None:
             self._converged = converged if self._converged is None else converged & self._converged
         return correction
@@ -62,5 +65,5 @@ class Wiener(nn.Module):
 
     def forward(self, frames: Frames) -> Estimate:
         posterior = Posterior(self.step, frames)
-        image, freedom = posterior.correction(), self.step.freedom(posterior.typical_noise, frames.good)
+        image, freedom = posterior.mean(), self.step.freedom(posterior.typical_noise, frames.good)
         return posterior.estimate(image, linear_error(image, freedom, frames.values.is_complex()))

@@ -15,7 +15,7 @@ from sparsight.operators.linear import Constant, apply_linear
 from sparsight.operators.nudft import NUDFT
 from sparsight.solvers.conjugate_gradients import conjugate_gradients
 from sparsight.solvers.flat_regions import FlatRegions
-from sparsight.solvers.frames import power, real_rows
+from sparsight.solvers.frames import any_or_recording, power, real_rows
 from sparsight.solvers.gram import Gram, sample_variances
 from sparsight.solvers.modes import MAX_ROWS, DenseModes, ModeBasis, Modes, NoiseGrid
 from sparsight.solvers.prior import Prior
@@ -23,6 +23,8 @@ from sparsight.solvers.subset import Subset, diagonal_spokes
 
 # Noise is never taken as weaker than this part of the mean sample's variance (60 dB): float32 resolves no more.
 _NOISE_FLOOR = 1e-6
+# Below this many times the floor, float32 leaves an error of some 4e-5 or more in an interferometer's image.
+_ROUNDING_SHOWS = 300
 # At 50 dB, twice this error costs about 0.1 dB, and ten times it ruins the image.
 _ROUGHEST = 2e-4
 _ITERATIONS = 2000
@@ -140,12 +142,16 @@ class WienerStep:
     def __call__(self, residual: Tensor, noise: Tensor, good: Tensor | None) -> tuple[Tensor, Tensor | None]:
         """The correction (B, H, W) for residuals (B, M), and which frames converged if the solve was iterative."""
         if self.modes is not None and good is None and noise.shape[1] == 1:
-            gains = torch.add(self.modes.variances.like(noise), noise, alpha=1 / self.parts)
-            return self._from_modes(self.modes.project(residual) / gains), None
+            image, weights = self._direct(residual, noise)
+            exacting = self.operator.is_complex and not torch.is_grad_enabled()
+            # With little noise the step amplifies its own rounding errors, and a second one removes those.
+            if exacting and any_or_recording(noise < _ROUNDING_SHOWS * self.noise_floor):
+                image += self._direct(residual - self.operator(image) - noise / self.parts * weights, noise)[0]
+            return image, None
         white, converged = self._solve(residual, self._weights(noise.detach(), good))
         if self.modes is None:
             return self.prior.colour(white), converged
-        return self._from_modes(white / self.modes.variances.like(white).sqrt()), converged
+        return self._image(self.modes.expand(white / self.modes.variances.like(white).sqrt())), converged
 
     def misfit(self, values: Tensor, noise: Tensor, good: Tensor | None) -> Tensor:
         """What the step leaves unexplained of `values`, (B, M); zero under flags."""
@@ -158,9 +164,14 @@ class WienerStep:
     def _weights(self, noise: Tensor, good: Tensor | None) -> Tensor:
         return self.parts / noise if good is None else self.parts * good / noise
 
-    def _from_modes(self, coefficients: Tensor) -> Tensor:
+    def _direct(self, residual: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """The correction for even noise, and the samples' weights `(A C A' + noise)⁻¹ r` that it is made from."""
         assert self.modes is not None
-        return self.prior.covariance(self.operator.adjoint(self.modes.expand(coefficients)))
+        gains = torch.add(self.modes.variances.like(noise), noise, alpha=1 / self.parts)
+        return self._image(weights := self.modes.expand(self.modes.project(residual) / gains)), weights
+
+    def _image(self, weights: Tensor) -> Tensor:
+        return self.prior.covariance(self.operator.adjoint(weights))
 
     def _measure(self, white: Tensor) -> Tensor:
         """L c."""
