@@ -36,8 +36,8 @@ def from_tiles(tiles: Tensor, side: int) -> Tensor:
 
 
 def _tile(images: Iterable[Tensor], side: int) -> Tensor:
-    rows = [_as(image, _WIDE[side]).unflatten(1, (-1, side)) for image in images]
-    planes = [plane for image in rows for plane in image.unbind(2)]
+    rows = [_as(image, _WIDE[side]) for image in images]
+    planes = [image[:, row::side] for image in rows for row in range(side)]
     return _as(torch.stack(planes, dim=-1), torch.float32).permute(0, 3, 1, 2)
 
 
@@ -48,4 +48,6 @@ def _untile(tiles: Tensor, side: int) -> Tensor:
 
 def _as(numbers: Tensor, dtype: torch.dtype) -> Tensor:
     """The same bytes as another type. Going through one axis also serves a last axis of length 1 with any stride."""
-    return numbers.contiguous().view(-1).view(dtype).view(*numbers.shape[:-1], -1)
+    if min((numbers := numbers.contiguous()).shape[1:]) > 1 and numbers.stride(0) % 4 == 0:
+        return numbers.view(dtype)
+    return numbers.view(-1).view(dtype).view(*numbers.shape[:-1], -1)

@@ -34,8 +34,7 @@ class Operator(nn.Module, ABC):
         x = self._as_tensor(images)
         if x.shape[-2:] != self.shape or x.is_complex():
             raise InputError(f"this operator takes real images of shape {self.shape}, not {x.dtype} {tuple(x.shape)}")
-        y = self._run(x.reshape(-1, *self.shape).to(self._precision(x)), self._forward, self._adjoint)
-        return y.reshape(*x.shape[:-2], self.count)
+        return self._run(x.to(self._precision(x)), 2, self._forward, self._adjoint)
 
     def adjoint(self, values: Tensor | ArrayLike) -> Tensor:
         y = self._as_tensor(values)
@@ -44,8 +43,8 @@ class Operator(nn.Module, ABC):
         if y.is_complex() and not self.is_complex:
             raise InputError(f"this operator takes real values, not {y.dtype}")
         precision = self._precision(y)
-        frames = y.reshape(-1, self.count).to(precision.to_complex() if self.is_complex else precision).resolve_conj()
-        return self._run(frames, self._adjoint, self._forward).reshape(*y.shape[:-1], *self.shape)
+        frames = y.to(precision.to_complex() if self.is_complex else precision).resolve_conj()
+        return self._run(frames, 1, self._adjoint, self._forward)
 
     @abstractmethod
     def _forward(self, images: Tensor) -> Tensor:
@@ -55,7 +54,11 @@ class Operator(nn.Module, ABC):
     def _adjoint(self, values: Tensor) -> Tensor:
         """(B, M) → (B, H, W)."""
 
-    def _run(self, batch: Tensor, forward: Map, adjoint: Map) -> Tensor:
+    def _run(self, batch: Tensor, axes: int, forward: Map, adjoint: Map) -> Tensor:
+        """One item of the `batch` has so many `axes`."""
+        if batch.ndim != axes + 1:
+            flat = self._run(batch.reshape(-1, *batch.shape[-axes:]), axes, forward, adjoint)
+            return flat.reshape(*batch.shape[:-axes], *flat.shape[1:])
         if not (count := batch.shape[0]):
             return forward(batch.new_zeros(1, *batch.shape[1:]))[:0]
         size = max(1, _PIXELS_PER_PART // (self.shape[0] * self.shape[1]))

@@ -85,5 +85,6 @@ class Separable:
         _, across, frames = coefficients.shape
         half_way = self._vertical.synthesise(coefficients.flatten(1))
         height = half_way.shape[1]
-        lines = half_way.view(across, frames, height).permute(1, 2, 0).contiguous().view(-1, across)
-        return self._horizontal.synthesise(lines.T).view(frames, height, -1)
+        if frames > 1 or half_way.stride(0) != 1:
+            half_way = half_way.view(across, frames, height).permute(1, 2, 0).contiguous().view(-1, across).T
+        return self._horizontal.synthesise(half_way).view(frames, height, -1)

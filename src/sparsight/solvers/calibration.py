@@ -23,7 +23,7 @@ def level_and_rest(step: WienerStep, frames: Frames) -> tuple[Tensor, Tensor]:
     sample is the same as deleting it.
     """
     flat, variances = step.flat(frames.values), step.variances.like(frames.values.real)
-    weights = 1 / (variances + _TYPICAL_NOISE * variances.mean())
+    weights = (variances + _TYPICAL_NOISE * step.mean_variance).reciprocal()
     if frames.sigma is not None and frames.sigma.shape[1] > 1:
         weights = weights * _reliability(frames)
     if frames.good is not None:
@@ -44,8 +44,9 @@ def contrast(step: WienerStep, frames: Frames, level: Tensor, rest: Tensor, sigm
     variances, noise = step.variances.like(sigma), sigma.square()
     observed = power(rest)
     excess = observed - noise
-    lowest = (1e-2 * noise.mean(1, keepdim=True).minimum(frames.mean(observed)) + _TINY) / variances.mean()
-    squared = frames.mean(observed) / variances.mean() + lowest
+    typical = frames.mean(observed)
+    lowest = (1e-2 * noise.mean(1, keepdim=True).minimum(typical) + _TINY) / step.mean_variance
+    squared = typical / step.mean_variance + lowest
     for _ in range(2):
         weights = variances / (variances + noise / squared + step.noise_floor).square()
         found = frames.mean(weights * excess) / frames.mean(weights * variances)

@@ -87,7 +87,7 @@ def normalise(
     shape, instrument = observation.values.shape, observation.instrument
 
     def rows(array: np.ndarray) -> np.ndarray:
-        return np.broadcast_to(array, shape).reshape(-1, shape[-1])[part]
+        return (array if array.shape == shape else np.broadcast_to(array, shape)).reshape(-1, shape[-1])[part]
 
     # Only very long frames are worth keeping in their own precision.
     wide = keep_units or isinstance(instrument, Unknown) or shape[-1] < 2**16

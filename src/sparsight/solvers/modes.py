@@ -18,7 +18,7 @@ from sparsight.solvers.prior import Prior
 MAX_ROWS = 5000
 _MOST_MODES = 20_000
 # Part of the cache key: raise it when `_factorise` or `Gram` changes what is stored.
-_REVISION = 1
+_REVISION = 2
 
 
 class ModeBasis(ABC):
@@ -110,14 +110,23 @@ class Modes(ModeBasis):
         self.variances = Constant(arrays["variances"].ravel())
         self.size = 2 * len(uv)
         self.spare = self.size - int(np.count_nonzero(self._factors[0].array.any(axis=-1)))
+        # Repeated samples are spare too, and no part of these directions.
+        self._silent_count = int(np.count_nonzero(arrays["silent"].any(axis=1))) if "silent" in arrays else 0
+        self._silent = Constant(arrays["silent"]) if self._silent_count > 0.8 * self.spare else None
 
     def spare_energy(self, values: Tensor) -> Tensor:
-        """What the rays leave is enough, and far cheaper."""
+        """What the rays leave is enough, and far cheaper. Their silent directions, if most of it, stand for it all."""
+        if self._silent is not None:
+            silent = _by_blocks(rows := self._rotated(values), self._silent.like(rows))
+            return silent.square().sum(1, keepdim=True) * (self.spare / self._silent_count)
         first = self._factors[:1]
         return power(values - self._expand(self._project(values, first), first)).sum(1, keepdim=True)
 
+    def _rotated(self, values: Tensor) -> Tensor:
+        return self._rotation(torch.view_as_real(values).flatten(1).T).T
+
     def _project(self, values: Tensor, factors: list[Constant] | None = None) -> Tensor:
-        rows = self._rotation(torch.view_as_real(values).flatten(1).T).T
+        rows = self._rotated(values)
         for factor in factors or self._factors:
             rows = _by_blocks(rows, factor.like(rows).mT)
         return rows
@@ -172,6 +181,8 @@ def _factorise(gram: Gram, prior: Prior, cutoff: float) -> Arrays:
     stacked = _stack(all_vectors)
     arrays = {"variances": _stack(all_variances).clip(min=cutoff), "vectors": stacked.reshape(*stacked.shape[:2], -1)}
     if gram.ray:
-        stacked = _stack(all_rays)
-        arrays["rays"] = stacked.reshape(-1, *stacked.shape[2:])
+        rays = torch.from_numpy(_stack(all_rays)).flatten(0, 1)
+        live = torch.from_numpy(abs(gram.rotation).sum(axis=1) > 0).view(-1, ray).double()
+        silent = _strongest(torch.diag_embed(live) - rays.double().mT @ rays.double(), 0.5)[1]
+        arrays |= {"rays": rays.numpy(), "silent": silent.mT.float().contiguous().numpy()}
     return arrays

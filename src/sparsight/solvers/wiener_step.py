@@ -56,7 +56,8 @@ class WienerStep:
         self.prior = Prior(shape, (reach[0], reach[1]))
         variances = self._variances()
         self.variances = Constant(variances)
-        self.noise_floor = _NOISE_FLOOR * float(variances.mean())
+        self.mean_variance = float(variances.mean())
+        self.noise_floor = _NOISE_FLOOR * self.mean_variance
         self.modes = self._modes()
 
     def _variances(self) -> np.ndarray:
