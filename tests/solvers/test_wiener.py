@@ -71,6 +71,15 @@ def test_noise_is_estimated_where_there_are_spare_modes(snr, flagged, solver, ph
     assert 0.7 < result.chi2 < 1.1
 
 
+@pytest.mark.parametrize("snr", [10, 55])
+def test_the_published_spider_gives_sigma_without_bias(snr, photograph):
+    spider = ss.Spider()
+    observation = ss.simulate(spider, np.stack([photograph(spider.shape)] * 12), snr, seed=0)
+    ratios = ss.Reconstructor(spider, "wiener")(observation.values).sigma / observation.sigma[:, 0]
+    assert abs(ratios.mean() - 1) < 0.01
+    assert ratios.std() < 0.02
+
+
 @pytest.mark.parametrize("snr", [10, 30, 50])
 def test_a_few_spokes_give_the_noise_of_a_spider_too_large_to_factorise(snr, photograph, monkeypatch):
     monkeypatch.setattr(wiener_step, "MAX_ROWS", 300)

@@ -17,6 +17,8 @@ from sparsight.solvers.prior import Prior
 
 MAX_ROWS = 5000
 _MOST_MODES = 20_000
+# This many directions give sigma to 1.5 %.
+_ENOUGH_SILENT = 2000
 # Part of the cache key: raise it when `_factorise` or `Gram` changes what is stored.
 _REVISION = 2
 
@@ -112,10 +114,11 @@ class Modes(ModeBasis):
         self.spare = self.size - int(np.count_nonzero(self._factors[0].array.any(axis=-1)))
         # Repeated samples are spare too, and no part of these directions.
         self._silent_count = int(np.count_nonzero(arrays["silent"].any(axis=1))) if "silent" in arrays else 0
-        self._silent = Constant(arrays["silent"]) if self._silent_count > 0.8 * self.spare else None
+        enough = self._silent_count >= max(_ENOUGH_SILENT, 0.8 * self.spare)
+        self._silent = Constant(arrays["silent"]) if enough else None
 
     def spare_energy(self, values: Tensor) -> Tensor:
-        """What the rays leave is enough, and far cheaper. Their silent directions, if most of it, stand for it all."""
+        """What the rays leave is enough, and far cheaper. Many silent directions in it stand for it all."""
         if self._silent is not None:
             silent = _by_blocks(rows := self._rotated(values), self._silent.like(rows))
             return silent.square().sum(1, keepdim=True) * (self.spare / self._silent_count)
