@@ -30,7 +30,7 @@ def test_the_unet_has_the_published_size():
 @pytest.mark.parametrize("frames", [1, 3])
 @pytest.mark.parametrize(
     ("method", "settings"),
-    [("wiener-net", {}), ("wiener-net", {"light_stages": 2, "core": 30}), ("unet", {}), ("gunet", {})],
+    [("wiener-net", {}), ("wiener-net", {"core": 30}), ("unet", {}), ("gunet", {})],
 )
 def test_fused_inference_equals_the_plain_layers_and_every_weight_learns(method, settings, frames):
     torch.manual_seed(0)

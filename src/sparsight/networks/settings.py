@@ -10,7 +10,6 @@ from sparsight.instruments.transform import TransformSettings
 class WienerNetSettings(TransformSettings):
     stages: int = Field(5, ge=2, le=32, description="networks in a row (fixed by the model)")
     features: int = Field(16, ge=4, le=512, description="channels of each network (fixed by the model)")
-    light_stages: int = Field(0, ge=0, le=32, description="first networks with no coarse part (fixed by the model)")
     core: int | None = Field(
         None, ge=1, description="about how many of the shortest samples start from the exact Wiener step; default all"
     )

@@ -66,27 +66,23 @@ class _Block(nn.Module):
 
 
 class Stage(nn.Module):
-    """A residual block at a quarter of the image's size, if it is to be `coarse`, then one at half.
+    """A residual block at a quarter of the image's size, then one at half.
 
     It sees the image and, unless it is `first`, the last step back to the data and the features of the stage before.
     """
 
-    def __init__(self, features: int, first: bool, coarse: bool) -> None:
+    def __init__(self, features: int, first: bool) -> None:
         super().__init__()
         self.input = _Input(4 if first else 8, features)
         self.condition = nn.Linear(CONDITIONS, features, bias=False)
-        self._detour = coarse
-        if coarse:
-            self.down, self.coarse = Convolution(features, 2 * features, 2), _Block(2 * features)
-            self.up = TileUpsampling(2 * features, features)
+        self.down, self.coarse = Convolution(features, 2 * features, 2), _Block(2 * features)
+        self.up = TileUpsampling(2 * features, features)
         self.fine, self.output = _Block(features), _Output(features)
 
     def forward(self, images: list[Tensor], conditions: Tensor, earlier: Tensor | None) -> tuple[Tensor, Tensor]:
         """The change to the image, (B, H, W), and this stage's features."""
         features = self.input(to_tiles(images, 2), skip=earlier, offsets=self.condition(conditions))
-        if self._detour:
-            features = self.up(self.coarse(self.down(features)), skip=features)
-        features = self.fine(features)
+        features = self.fine(self.up(self.coarse(self.down(features)), skip=features))
         return from_tiles(self.output(features), 4), features
 
 

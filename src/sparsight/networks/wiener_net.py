@@ -26,9 +26,7 @@ class _Weights(nn.Module):
     def __init__(self, settings: WienerNetSettings) -> None:
         super().__init__()
         count = settings.stages
-        self.stages = nn.ModuleList(
-            Stage(settings.features, first=i == 0, coarse=i >= settings.light_stages) for i in range(count)
-        )
+        self.stages = nn.ModuleList(Stage(settings.features, first=i == 0) for i in range(count))
         self.error = ErrorHead(settings.features)
         # For each step between stages: the logarithm of a factor on the noise, and the step's length.
         self.steps = nn.Parameter(torch.tensor([[0.3, 1.2]]).repeat(count - 1, 1))
