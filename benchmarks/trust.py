@@ -38,8 +38,8 @@ def calibration(data: Path) -> None:
             print(f"| {instrument.kind}, {name}, {snr} dB | {' | '.join(cells)} |")
 
 
-def faults(data: Path, count: int = 50) -> None:
-    generator = np.random.default_rng(0)
+def faults(data: Path) -> None:
+    count, generator = 50, np.random.default_rng(0)
     turns = np.exp(1j * np.radians(20) * generator.normal(size=(count, SPIDER.spokes))).repeat(120, axis=1)
 
     def shuffled(values: np.ndarray, kept: int = 0) -> np.ndarray:
