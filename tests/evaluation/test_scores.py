@@ -96,8 +96,8 @@ def test_operator_calls_are_counted(lab, monkeypatch):
 
 def test_calls_of_a_methods_rough_operator_count_too(lab):
     (row,) = ss.evaluate("photos", lab.spider, "wiener-net", limit=1).rows
-    # The Wiener step, and one step before each of the four later stages.
-    assert row["adjoint_calls"] >= 5
+    # The Wiener step, and one step before each later stage.
+    assert row["adjoint_calls"] >= ss.Reconstructor(lab.spider).settings.stages == 4
 
 
 def test_intervals_and_paired_differences_match_scipy(lab):

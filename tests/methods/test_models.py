@@ -31,7 +31,8 @@ def test_shipped_wiener_net_beats_wiener_and_fits_the_data(spokes, snr, gain, sc
     values = ss.simulate(spider, scene, snr, seed=0).values
     learned, linear = ss.Reconstructor(spider)(values), ss.Reconstructor(spider, "wiener")(values)
     assert psnr(learned.image, scene) > psnr(linear.image, scene) + gain
-    assert 0.6 < learned.chi2 < 1.3
+    # The linear estimate takes in all the noise that its modes can hold.
+    assert linear.chi2 < learned.chi2 < 1.3
     assert 0.82 < np.mean(np.abs(learned.image - scene) < 1.645 * learned.std) < 0.97
 
 
