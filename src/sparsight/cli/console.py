@@ -36,11 +36,6 @@ def tell(text: str) -> None:
     _print(text, sys.stderr)
 
 
-def drop_output(stream: TextIO | None = None) -> None:
-    """Send what is still written to a stream, or to standard output, nowhere."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), (stream or sys.stdout).fileno())
-
-
 def warn(text: str) -> None:
     _print(f"warning: {text}", sys.stderr)
 
@@ -108,7 +103,7 @@ def _write(line: str, stream: TextIO) -> None:
         print(line, file=stream, flush=True)
     except BrokenPipeError:
         # The reader has gone, as `head` does. The work carries on, and the rest of the text is dropped.
-        drop_output(stream)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _plain(value: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from sparsight.cli.console import counted, drop_output, tell, warn
+from sparsight.cli.console import counted, tell, warn
 from sparsight.cli.options import DEFAULT_IMAGER, Flag, ImagerOptions, check_sigma
 from sparsight.errors import InputError
 
@@ -105,7 +105,6 @@ def stream(
                 on_fault=warn,
             )
         except BrokenPipeError:
-            drop_output()
             warn("the reader of the images has gone")
         finally:
             tell(_summary(figures))

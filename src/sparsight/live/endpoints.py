@@ -129,7 +129,8 @@ def _files(folder: Path, follow: bool) -> Iterator[Arrival]:
         fresh = _listed(folder, done)
         if follow and fresh:
             # A listing may show a file that came while it was made, and yet miss an earlier one.
-            fresh = [path for path in _listed(folder, done) if natural_order(path) <= natural_order(fresh[-1])]
+            newest = natural_order(fresh[-1])
+            fresh = [path for path in _listed(folder, done) if natural_order(path) <= newest]
         done.update(path.name for path in fresh)
         for path in fresh:
             record, deadline = _load(path), time.monotonic() + follow * _PATIENCE_SECONDS

@@ -76,12 +76,12 @@ def estimate_sigma(step: WienerStep, frames: Frames, level: Tensor, rest: Tensor
 def _sigma_under_prior(step: WienerStep, frames: Frames, level: Tensor, rest: Tensor) -> Tensor:
     if step.modes is not None and step.modes.diagonal:
         return _sigma_from_modes(step, rest, frames.good)
-    whole = None if frames.good is None else frames.good.all(1, keepdim=True)
-    direct = _sigma_without_flags(step, rest) if whole is None or whole.any() else None
-    if direct is not None and whole is None:
-        return direct
-    sigma = _sigma_from_misfit(step, frames, level, rest)
-    return sigma if direct is None or whole is None else direct.where(whole, sigma)
+    if frames.good is None:
+        direct = _sigma_without_flags(step, rest)
+        return _sigma_from_misfit(step, frames, level, rest) if direct is None else direct
+    whole, sigma = frames.good.all(1, keepdim=True), _sigma_from_misfit(step, frames, level, rest)
+    direct = _sigma_without_flags(step, rest) if whole.any() else None
+    return sigma if direct is None else direct.where(whole, sigma)
 
 
 def _sigma_without_flags(step: WienerStep, rest: Tensor) -> Tensor | None:

@@ -84,7 +84,7 @@ class HadamardStep(WienerStep):
         if (covariance := self._covariance) is None:
             return self.operator.adjoint(kept * (variances / self._pixels / (variances + noise))), None
         if covariance.complete and even:
-            return self.prior.covariance(self.operator.adjoint(covariance.inverse(kept, noise))), None
+            return self._image(covariance.inverse(kept, noise)), None
 
         typical, mask = noise.median(1, keepdim=True).values, 1 if good is None else good
         scales = mask * ((variances + typical) / (variances + noise)).sqrt()
@@ -95,7 +95,7 @@ class HadamardStep(WienerStep):
             noise.new_full((len(kept), 1), _TOLERANCE**2 * self.operator.count),
             _ITERATIONS,
         )
-        return self.prior.covariance(self.operator.adjoint(weights)), converged
+        return self._image(weights), converged
 
     def misfit(self, values: Tensor, noise: Tensor, good: Tensor | None) -> Tensor:
         left = values * torch.reciprocal(1 + self.modes.variances.like(noise) / noise)

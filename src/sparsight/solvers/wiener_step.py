@@ -124,7 +124,7 @@ class WienerStep:
     @cached_property
     def noise_spokes(self) -> "PartialStep | None":
         """Where a SPIDER is too large to factorise, a few of its spokes still give sigma at once."""
-        if self.modes is not None or not isinstance(self._instrument, Spider):
+        if not isinstance(self._instrument, Spider):
             return None
         subset = diagonal_spokes(self._instrument, _SAMPLES_FOR_NOISE)
         return None if subset is None else PartialStep(subset)
