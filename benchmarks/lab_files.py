@@ -18,8 +18,8 @@ from PIL import Image
 from pymatreader import read_mat
 
 import sparsight as ss
-from sparsight.files.images import fit_image, list_images, read_image
-from sparsight.quality.metrics import psnr
+from sparsight.files.images.input import fit_image, list_images, read_image
+from sparsight.metrics import psnr
 
 
 def correlation(first: np.ndarray, second: np.ndarray) -> float:

@@ -17,10 +17,10 @@ import torch
 from optimusprimal import linear_operators, primal_dual, prox_operators
 
 import sparsight as ss
-from sparsight.files.images import fit_image, list_images, read_image
-from sparsight.operators.wavelets import WAVELETS
-from sparsight.quality.metrics import psnr, ssim
-from sparsight.solvers.settings import PrimalDualSettings
+from sparsight.files.images.input import fit_image, list_images, read_image
+from sparsight.linalg.wavelets import WAVELETS
+from sparsight.methods.table import PrimalDualSettings
+from sparsight.metrics import psnr, ssim
 
 
 class PeerOperator:

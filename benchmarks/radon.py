@@ -16,8 +16,8 @@ import numpy as np
 import torch
 
 import sparsight as ss
-from sparsight.files.images import fit_image, list_images, read_image
-from sparsight.quality.metrics import psnr
+from sparsight.files.images.input import fit_image, list_images, read_image
+from sparsight.metrics import psnr
 
 TRANSFORMS = ("nufft", "radon")
 WIDTHS = (8, 4, 2)

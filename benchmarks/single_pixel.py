@@ -16,11 +16,11 @@ from timing import in_turns
 
 import sparsight as ss
 from sparsight.evaluation.study.material import Material
-from sparsight.files.images import fit_image, list_images, read_image
-from sparsight.networks.dense_first import DenseFirst
-from sparsight.networks.settings import TwoStepSettings
-from sparsight.quality.metrics import rmse, ssim
-from sparsight.solvers.frames import Frames
+from sparsight.files.images.input import fit_image, list_images, read_image
+from sparsight.methods.learned.dense_first import DenseFirst
+from sparsight.methods.table import TwoStepSettings
+from sparsight.metrics import rmse, ssim
+from sparsight.physics.frames import Frames
 from sparsight.training.lessons import prepare_dense
 
 CAMERA = ss.SinglePixel(count=1024)

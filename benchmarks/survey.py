@@ -19,8 +19,8 @@ import skimage.data
 from timing import in_turns, python
 
 import sparsight as ss
-from sparsight.files.images import fit_image
-from sparsight.instruments import Instrument
+from sparsight.files.images.input import fit_image
+from sparsight.instruments.base import Instrument
 from sparsight.methods.assembly import assemble
 from sparsight.methods.models import Model
 from sparsight.methods.table import METHODS

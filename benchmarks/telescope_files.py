@@ -19,7 +19,7 @@ from astropy.io import fits
 from timing import in_turns
 
 import sparsight as ss
-from sparsight.instruments.sky_image import Beam, SkyImage
+from sparsight.data.sky_image import Beam, SkyImage
 
 MICROARCSECOND = np.pi / 648e9
 

@@ -12,7 +12,7 @@ import numpy as np
 from single_pixel import CAMERA
 
 import sparsight as ss
-from sparsight.files.images import fit_image, list_images, read_image
+from sparsight.files.images.input import fit_image, list_images, read_image
 
 SPIDER = ss.Spider()
 

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import sparsight as ss
-from sparsight.quality.metrics import rmse
+from sparsight.metrics import rmse
 
 
 @pytest.fixture

@@ -135,7 +135,7 @@ def learn_nothing():
     ],
 )
 def test_a_run_that_is_stopped_midway_changes_nothing(clutter, run, monkeypatch, event, status):
-    monkeypatch.setattr("sparsight.cli.tally.Tally.add", lambda *_: event())
+    monkeypatch.setattr("sparsight.cli.totals.Totals.add", lambda *_: event())
     before = snapshot()
     assert run(f"{DIRTY} -o old.npy", status).err.count("\n") == 1
     assert snapshot() == before and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL

@@ -13,7 +13,7 @@ from PIL import Image
 
 import sparsight as ss
 from sparsight.files.instrument_spec import read_instrument
-from sparsight.quality.metrics import psnr
+from sparsight.metrics import psnr
 
 GUIDE = (Path(__file__).parents[2] / "docs" / "lab.md").read_text(encoding="utf-8")
 

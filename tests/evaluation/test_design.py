@@ -12,7 +12,7 @@ from sparsight.cli.app import main
 from sparsight.evaluation.design.forecast import Forecast
 from sparsight.evaluation.design.search import optimise_baselines
 from sparsight.files.instrument_spec import read_instrument
-from sparsight.solvers.prior import Prior
+from sparsight.physics.wiener.prior import Prior
 
 SMALL = {"spokes": 9, "lenslets": 8, "bins": 4, "shape": (32, 32)}
 TOML = 'kind = "spider"\nlenslets = 8\nbins = 4\nshape = [32, 32]\nspokes = {}\n'

@@ -17,7 +17,7 @@ import sparsight as ss
 from sparsight.evaluation.statistics import Mean
 from sparsight.evaluation.truths import read_truth
 from sparsight.methods.table import METHODS
-from sparsight.operators.nufft import NUFFT
+from sparsight.physics.fourier.nufft import NUFFT
 
 
 @pytest.fixture

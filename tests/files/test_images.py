@@ -11,7 +11,7 @@ from astropy.io import fits
 from PIL import Image, ImageOps
 
 from sparsight.errors import InputError
-from sparsight.files.images import fit_image, list_images, read_image
+from sparsight.files.images.input import fit_image, list_images, read_image
 
 RANDOM = np.random.default_rng(0)
 RGBA16 = RANDOM.integers(0, 2**16, (13, 18, 4), dtype=np.uint16)

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import sparsight as ss
-from sparsight.instruments import build_instrument, differences, instrument_fields
+from sparsight.instruments.identity import differences, instrument_fields
+from sparsight.instruments.kinds import build_instrument
 
 SMALL = ss.Spider(spokes=3, lenslets=4, bins=2, shape=(8, 8))
 

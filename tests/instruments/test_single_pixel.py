@@ -6,7 +6,7 @@ import scipy.linalg
 import torch
 
 import sparsight as ss
-from sparsight.instruments import differences
+from sparsight.instruments.identity import differences
 from sparsight.instruments.walsh import ORDERINGS
 
 GREY = np.random.default_rng(0).random((7, 5, 3))

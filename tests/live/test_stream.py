@@ -13,7 +13,7 @@ import sparsight as ss
 from sparsight.cli.app import main
 from sparsight.live.backlog import backlog
 from sparsight.live.endpoints import open_sink, open_source
-from sparsight.live.pump import Figures, pump
+from sparsight.live.loop import Figures, pump
 from sparsight.live.records import read_records
 
 CAMERA = ss.SinglePixel(shape=(8, 8))

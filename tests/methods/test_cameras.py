@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import sparsight as ss
-from sparsight.quality.metrics import rmse
+from sparsight.metrics import rmse
 
 CAMERAS = {
     "hadamard": ss.SinglePixel(shape=(16, 32), count=200),

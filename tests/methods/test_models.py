@@ -13,7 +13,7 @@ from safetensors.numpy import load_file, save_file
 import sparsight as ss
 from sparsight import memory
 from sparsight.methods.models import SHIPPED, read_model
-from sparsight.quality.metrics import psnr
+from sparsight.metrics import psnr
 
 SMALL = ss.Spider(spokes=9, lenslets=12, bins=4, shape=(32, 32))
 FORMAT_1 = Path(__file__).parent / "format-1"

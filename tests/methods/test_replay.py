@@ -1,12 +1,12 @@
 import pytest
 import torch
+from sparsight.networks import wiener_net
+from sparsight.solvers import wiener_step
 
 import sparsight as ss
+from sparsight.linalg.linear_maps import Constant
 from sparsight.methods.replay import Replay
-from sparsight.networks import wiener_net
-from sparsight.operators.linear import Constant
-from sparsight.solvers import wiener_step
-from sparsight.solvers.frames import Frames, normalise
+from sparsight.physics.frames import Frames, normalise
 
 
 @pytest.mark.parametrize("settings", [{"method": "wiener"}, {"core": 300}])

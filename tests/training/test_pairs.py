@@ -8,7 +8,7 @@ from skimage.metrics import structural_similarity
 
 import sparsight as ss
 from sparsight.errors import TrainingError
-from sparsight.quality.metrics import rmse
+from sparsight.metrics import rmse
 from sparsight.training.losses import similarity
 from sparsight.training.ridge import Ridge
 

@@ -10,7 +10,7 @@ from sparsight.cli.console import progress, say
 from sparsight.cli.options import Device, OptionalSpec, Output
 
 if TYPE_CHECKING:
-    from sparsight.instruments import Instrument
+    from sparsight.instruments.base import Instrument
 
 # These are inside scikit-image's wheel; some of its other samples are downloaded on first use.
 _PHOTOGRAPHS = ("astronaut.png", "camera.png", "coffee.png")
@@ -33,7 +33,8 @@ def demo(
     """
     from sparsight.files.atomic import check_output, output_folder
     from sparsight.files.instrument_spec import instrument_files, read_instrument
-    from sparsight.instruments import SinglePixel, Spider
+    from sparsight.instruments.single_pixel import SinglePixel
+    from sparsight.instruments.spider import Spider
 
     shown: dict[Path, Instrument] = {
         output / "demo.png": Spider() if instrument is None else read_instrument(instrument)
@@ -52,12 +53,12 @@ def _compare(instrument: "Instrument", snr: float, device: str | None, path: Pat
     import numpy as np
 
     from sparsight.files.figures import write_figure
-    from sparsight.files.images import fit_image, read_image
+    from sparsight.files.images.input import fit_image, read_image
+    from sparsight.methods.classical.adjoint import psf
     from sparsight.methods.reconstructor import Reconstructor
-    from sparsight.operators.simulate import simulate
-    from sparsight.quality.comparison import Column, comparison_figure
-    from sparsight.quality.metrics import psnr
-    from sparsight.solvers.pseudo_inverse import psf
+    from sparsight.metrics import psnr
+    from sparsight.physics.simulate import simulate
+    from sparsight.plots.comparison import Column, comparison_figure
 
     photographs = [read_image(str(files("skimage") / "data" / name)) for name in _PHOTOGRAPHS]
     truths = np.stack([fit_image(photograph, instrument.shape)[0] for photograph in photographs])

@@ -15,7 +15,7 @@ def export(*, output: Output, imager: MethodOptions = DEFAULT_METHOD) -> None:
     check_output(output, imager.inputs(), [".onnx"])
     with progress("Exporting", 1):
         reconstructor = imager.build(imager.named_instrument(), "cpu")
-        from sparsight.live import export as onnx
+        from sparsight.methods import export as onnx
 
         onnx.export(reconstructor, output)
     height, width = reconstructor.instrument.shape

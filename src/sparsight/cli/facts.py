@@ -7,17 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from sparsight.data.sky import Sky, angle_text
 from sparsight.errors import InputError
-from sparsight.files.images import IMAGE_SUFFIXES, read_image
+from sparsight.files.images.input import IMAGE_SUFFIXES, read_image
 from sparsight.files.instrument_spec import NAMES, read_instrument
-from sparsight.files.log_options import LogOptions
+from sparsight.files.lab.log_options import LogOptions
 from sparsight.files.npy import StoredArray
 from sparsight.files.observations import READERS, TELESCOPE_SUFFIXES, holds_visibilities, open_recording
 from sparsight.files.reading import first_bytes, reading
 from sparsight.files.recording import Recording
 from sparsight.files.telescope.settings import VisibilitySettings
-from sparsight.instruments import Instrument, Interferometric, SinglePixel, Sky, has_physics, instrument_fields
-from sparsight.instruments.sky import angle_text
+from sparsight.instruments.base import Instrument
+from sparsight.instruments.identity import instrument_fields
+from sparsight.instruments.interferometer import Interferometric
+from sparsight.instruments.single_pixel import SinglePixel
 from sparsight.methods.models import find_model, read_model, shipped_models
 from sparsight.methods.table import METHODS, default_method
 
@@ -89,7 +92,7 @@ def _instrument(instrument: Instrument) -> dict[str, Any]:
     return {key: value for key, value in instrument_fields(instrument)[0].items() if value is not None} | {
         "samples": instrument.count,
         **({} if radii is None else {"uv_radius": (float(radii.min()), float(radii.max()))}),
-        **({"default_method": default_method(instrument).name} if has_physics(instrument) else {}),
+        **({"default_method": default_method(instrument).name} if instrument.has_physics else {}),
     }
 
 

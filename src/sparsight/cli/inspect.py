@@ -38,7 +38,6 @@ def inspect(
     from sparsight.files.atomic import check_output
     from sparsight.files.figures import FIGURE_SUFFIXES, write_figure
     from sparsight.files.instrument_spec import instrument_files
-    from sparsight.instruments import has_physics
 
     if output is not None:
         specs = [spec for spec in (instrument, target if target.lower().endswith(".toml") else None) if spec]
@@ -47,7 +46,7 @@ def inspect(
         )
     found = examine(target, instrument, log.options(), sky.options())
     if output is not None:
-        if found.instrument is None or not has_physics(found.instrument):
+        if found.instrument is None or not found.instrument.has_physics:
             raise InputError(f"{target}: it has no instrument whose coverage could be plotted: leave out -o")
         write_figure(output, _figure(found, Path(target).name.encode(errors="replace").decode()))
     if as_json:
@@ -60,10 +59,10 @@ def inspect(
 
 
 def _figure(found: "Findings", title: str) -> "Figure":
-    from sparsight.instruments import Interferometric
-    from sparsight.quality.coverage import coverage_figure
-    from sparsight.quality.patterns import pattern_figure
-    from sparsight.solvers.pseudo_inverse import psf
+    from sparsight.instruments.interferometer import Interferometric
+    from sparsight.methods.classical.adjoint import psf
+    from sparsight.plots.coverage import coverage_figure
+    from sparsight.plots.patterns import pattern_figure
 
     instrument = found.instrument
     assert instrument is not None

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 if TYPE_CHECKING:
-    from sparsight.files.log_options import LogOptions
+    from sparsight.files.lab.log_options import LogOptions
 
 
 @Parameter(name="*", group="Detector logs")
@@ -39,7 +39,7 @@ class LogFlags:
     decimal: Literal["point", "comma"] | None = None
 
     def options(self) -> "LogOptions":
-        from sparsight.files.log_options import LogOptions
+        from sparsight.files.lab.log_options import LogOptions
 
         return LogOptions(**asdict(self))
 

@@ -12,7 +12,7 @@ from cyclopts import Parameter
 from sparsight.errors import InputError
 
 if TYPE_CHECKING:
-    from sparsight.instruments import Instrument
+    from sparsight.instruments.base import Instrument
     from sparsight.methods.reconstructor import Reconstructor
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]

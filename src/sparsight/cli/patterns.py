@@ -44,8 +44,8 @@ def patterns(
         suffix: The frames' file format.
     """
     from sparsight.files.instrument_spec import read_instrument
-    from sparsight.files.pattern_output import FRAMES, INSTRUMENT, SEQUENCE, Show, place, write_show
-    from sparsight.instruments import SinglePixel
+    from sparsight.files.lab.pattern_output import FRAMES, INSTRUMENT, SEQUENCE, Show, place, write_show
+    from sparsight.instruments.single_pixel import SinglePixel
 
     given = {"shape": shape, "patterns": family, "count": count, "seed": seed, "blanks": blanks}
     fields: dict[str, Any] = {key: value for key, value in given.items() if value is not None}

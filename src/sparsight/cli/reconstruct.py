@@ -42,8 +42,8 @@ def reconstruct(
     import numpy as np
 
     from sparsight.cli.sky_output import SkyOutput, in_flux_per_beam
-    from sparsight.cli.tally import Tally
-    from sparsight.files.image_output import image_output
+    from sparsight.cli.totals import Totals
+    from sparsight.files.images.output import image_output
     from sparsight.files.observations import holds_visibilities, open_recording
     from sparsight.files.reading import reading
 
@@ -60,7 +60,7 @@ def reconstruct(
     _check_outputs([output] if std is None else [output, std], recording.frames, [data, *imager.inputs()])
 
     field = recording.instrument.shape
-    shape, tally = (*recording.shape[:-1], *field), Tally(recording.shape[:-1])
+    shape, totals = (*recording.shape[:-1], *field), Totals(recording.shape[:-1])
     with ExitStack() as stack:
         on_sky = recording.sky is not None and recording.frames == 1
         with_axes = on_sky and output.suffix.lower() in (".fits", ".png")
@@ -71,7 +71,7 @@ def reconstruct(
         update(0, "setting up")
         reconstructor = imager.build(recording.instrument, imager.device)
         for part in recording.parts(_PIXELS_PER_PART // math.prod(field)):
-            update(tally.frames, f"{tally.frames:,} of {recording.frames:,} frames")
+            update(totals.frames, f"{totals.frames:,} of {recording.frames:,} frames")
             result = reconstructor(part)
             if errors is not None:
                 if result.std is None:
@@ -85,33 +85,33 @@ def reconstruct(
                 images.add(in_flux_per_beam(part, result))
             else:
                 images.add(result.image, result.std)
-            tally.add(result)
-        update(tally.frames, "saving")
+            totals.add(result)
+        update(totals.frames, "saving")
         if isinstance(images, SkyOutput):
             images.save()
 
-    tally.warnings[:0] = recording.warnings
-    if tally.status and recording.sky is not None:
-        tally.warnings.append("the usual causes are uncalibrated phases, and emission beyond the field (raise --size)")
-    for text in tally.warnings[:_MAX_WARNINGS]:
+    totals.warnings[:0] = recording.warnings
+    if totals.status and recording.sky is not None:
+        totals.warnings.append("the usual causes are uncalibrated phases, and emission beyond the field (raise --size)")
+    for text in totals.warnings[:_MAX_WARNINGS]:
         warn(f"{data}: {text}")
-    if hidden := tally.warnings[_MAX_WARNINGS:]:
+    if hidden := totals.warnings[_MAX_WARNINGS:]:
         warn(f"{data}: and {len(hidden):,} more like these; --json lists them all")
     written = [each.describe() for each in (images, errors) if each is not None]
     if as_json:
-        say_json(tally.fields() | {"notes": recording.notes, "written": written})
-        return tally.status
+        say_json(totals.fields() | {"notes": recording.notes, "written": written})
+        return totals.status
     for text in recording.notes:
         say(f"{data}: {text}")
-    say(tally.summary(estimated=recording.sigma is None, unit=recording.sigma_unit))
+    say(totals.summary(estimated=recording.sigma is None, unit=recording.sigma_unit))
     for text in written:
         say(f"Wrote {text}")
-    return tally.status
+    return totals.status
 
 
 def _check_outputs(outputs: list[Path], frames: int, inputs: list[Path]) -> None:
     from sparsight.files.atomic import check_output
-    from sparsight.files.image_output import OUTPUT_SUFFIXES, output_paths
+    from sparsight.files.images.output import OUTPUT_SUFFIXES, output_paths
 
     taken: set[str] = set()
     for path in (path for output in outputs for path in output_paths(output, frames)):

@@ -11,7 +11,7 @@ from sparsight.cli.options import Output, Snr, Spec, parse_settings
 from sparsight.errors import InputError
 
 if TYPE_CHECKING:
-    from sparsight.instruments import Observation
+    from sparsight.data.observation import Observation
 
 _PIXELS_PER_PART = 2**23
 _MAX_NOTES = 10
@@ -39,20 +39,19 @@ def simulate(
     """
     import numpy as np
 
+    from sparsight.data.sky import Sky, read_angle
     from sparsight.files.atomic import check_output, require_space
-    from sparsight.files.images import fit_image, gather_images, read_image
+    from sparsight.files.images.input import fit_image, gather_images, read_image
     from sparsight.files.instrument_spec import instrument_files, read_instrument
     from sparsight.files.observations import WRITERS, write_parts
-    from sparsight.instruments import Interferometer, Sky
-    from sparsight.instruments.kinds import usual_snr
-    from sparsight.instruments.sky import read_angle
+    from sparsight.instruments.interferometer import Interferometer
     from sparsight.memory import require_memory
 
     chosen = read_instrument(instrument)
     if cell is not None and not isinstance(chosen, Interferometer):
         raise InputError("--cell is for an interferometer that is given by its uv coverage: leave it out")
     sky = None if cell is None else Sky(cell=read_angle(cell))
-    snr = usual_snr(chosen) if snr is None else snr
+    snr = chosen.usual_snr if snr is None else snr
     paths = gather_images(images)
     check_output(output, [*paths, *instrument_files(instrument)], WRITERS)
     require_space(output, 8 * len(paths) * chosen.count)
@@ -72,7 +71,7 @@ def simulate(
         for first in range(0, len(paths), count):
             scenes = scene(paths[0]) if len(paths) == 1 else np.stack([scene(p) for p in paths[first : first + count]])
             # torch loads only once the first images have been read, so a bad one is reported at once.
-            from sparsight.operators.simulate import simulate as observe
+            from sparsight.physics.simulate import simulate as observe
 
             part = observe(chosen, scenes, snr, generator, **parse_settings(settings, observe))
             part.sky = sky
@@ -89,6 +88,6 @@ def simulate(
     if others := sum(len(same) for _, same in groups[_MAX_NOTES:]):
         say(f"{counted(others, 'more image')} of other sizes: centre-cropped and resized in the same way")
     noise = "without noise" if snr == np.inf else f"at {snr:g} dB"
-    if usual_snr(chosen) == np.inf:
+    if chosen.usual_snr == np.inf:
         noise = "with photon noise" + ("" if snr == np.inf else f", and more {noise}")
     say(f"Wrote {output}: {counted(len(paths), 'frame')} of {chosen.count:,} samples {noise}")

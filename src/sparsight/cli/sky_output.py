@@ -4,13 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from sparsight.instruments import Observation, Result
-from sparsight.instruments.sky import angle_text
-from sparsight.instruments.sky_image import SkyImage
+from sparsight.data.observation import Observation
+from sparsight.data.result import Result
+from sparsight.data.sky import angle_text
+from sparsight.data.sky_image import SkyImage
 
 
 def in_flux_per_beam(observation: Observation, dirty: Result) -> np.ndarray:
-    from sparsight.solvers.restoration import restore
+    from sparsight.physics.fourier.restoration import restore
 
     return restore(observation, dirty).model[None]
 
@@ -23,12 +24,12 @@ class SkyOutput:
         self._found: tuple[SkyImage, np.ndarray | None] | None = None
 
     def add(self, observation: Observation, result: Result) -> None:
-        from sparsight.solvers.restoration import restore
+        from sparsight.physics.fourier.restoration import restore
 
         self._found = restore(observation, result), result.std
 
     def save(self) -> None:
-        from sparsight.quality.sky_output import write_sky
+        from sparsight.plots.sky_output import write_sky
 
         assert self._found is not None
         write_sky(self._path, *self._found)

@@ -11,8 +11,8 @@ from sparsight.cli.options import DEFAULT_IMAGER, Flag, ImagerOptions, check_sig
 from sparsight.errors import InputError
 
 if TYPE_CHECKING:
-    from sparsight.instruments import Result
-    from sparsight.live.pump import Figures
+    from sparsight.data.result import Result
+    from sparsight.live.loop import Figures
 
 Place = Parameter(allow_leading_hyphen=True)
 _SECONDS_PER_LINE = 5.0
@@ -48,9 +48,9 @@ def stream(
         host: The address that the page listens on. Anyone who can reach it can watch.
         port: The page's port; 0 picks a free one.
     """
-    from sparsight.instruments import Spider
+    from sparsight.instruments.spider import Spider
     from sparsight.live.endpoints import open_sink, open_source
-    from sparsight.live.pump import Figures, pump
+    from sparsight.live.loop import Figures, pump
 
     if simulate and (source is not None or follow):
         raise InputError("--simulate makes its own frames: leave out --input and --follow")

@@ -17,11 +17,14 @@ from sparsight.evaluation.record import Folder, Plan
 from sparsight.evaluation.result import Evaluation
 from sparsight.evaluation.table import Place, Table
 from sparsight.evaluation.truths import Survey
-from sparsight.files.images import list_images
+from sparsight.files.images.input import list_images
 from sparsight.files.instrument_spec import instrument_files, read_instrument
 from sparsight.files.reading import PathLike
-from sparsight.instruments import Instrument, Spider, Unknown, differences, require_instrument
-from sparsight.quality.metrics import ssim
+from sparsight.instruments.base import Instrument, require_instrument
+from sparsight.instruments.identity import differences
+from sparsight.instruments.learned import Learned
+from sparsight.instruments.spider import Spider
+from sparsight.metrics import ssim
 
 if TYPE_CHECKING:
     import torch
@@ -157,7 +160,7 @@ def _instrument(given: Instrument | None, entries: Sequence[Entry]) -> Instrumen
                     f"{own[0][0]} and {label} were made for different instruments ({'; '.join(found)}): "
                     "name the instrument to compare them on"
                 )
-    if isinstance(given, Unknown):
+    if isinstance(given, Learned):
         raise InputError("a model that was trained on pairs does not say how to simulate images: name the instrument")
     for entry in entries:
         if (peak := ((entry.model and entry.model.training) or {}).get("peak", 1)) != 1:

@@ -17,7 +17,8 @@ from sparsight.evaluation.result import Setup
 from sparsight.evaluation.scoring import Bench, Runner
 from sparsight.evaluation.table import Place, Table
 from sparsight.evaluation.truths import read_truth
-from sparsight.instruments import Instrument, instrument_fields
+from sparsight.instruments.base import Instrument
+from sparsight.instruments.identity import instrument_fields
 from sparsight.processes import from_all, process_count, process_index
 
 # A method takes this many frames in a row, so that it is timed warm, before the next takes the same ones.

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sparsight.errors import InputError
-from sparsight.instruments import Instrument
+from sparsight.instruments.base import Instrument
 from sparsight.methods.models import DEFAULT_MODEL, Model, find_model, is_name, read_model, shipped_models
 from sparsight.methods.table import METHODS, find_method
 from sparsight.settings import setting_value, suggest

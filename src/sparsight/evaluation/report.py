@@ -16,7 +16,7 @@ from sparsight.evaluation.result import Evaluation
 from sparsight.evaluation.statistics import METRICS
 from sparsight.evaluation.table import COVERAGE_FACTOR
 from sparsight.files.atomic import atomic_output
-from sparsight.instruments import instrument_fields
+from sparsight.instruments.identity import instrument_fields
 
 
 def write_report(path: Path, evaluation: Evaluation, examples: Sequence[gallery.Example]) -> None:

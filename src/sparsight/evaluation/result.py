@@ -8,7 +8,8 @@ from typing import Any
 from sparsight.evaluation.names import level_name
 from sparsight.evaluation.statistics import Difference, Summary, compare, summarise
 from sparsight.evaluation.table import Table
-from sparsight.instruments import Instrument, instrument_fields
+from sparsight.instruments.base import Instrument
+from sparsight.instruments.identity import instrument_fields
 from sparsight.methods.table import find_method
 
 

@@ -11,14 +11,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sparsight.data.result import Result
 from sparsight.evaluation.entries import Entry
 from sparsight.evaluation.table import COVERAGE_FACTOR
 from sparsight.evaluation.truths import noise_generator
-from sparsight.instruments import Instrument, Result, SinglePixel
+from sparsight.instruments.base import Instrument
+from sparsight.instruments.single_pixel import SinglePixel
 from sparsight.methods.reconstructor import Reconstructor
-from sparsight.operators.build import operator
-from sparsight.operators.simulate import simulate
-from sparsight.quality.metrics import psnr, rmse, ssim
+from sparsight.metrics import psnr, rmse, ssim
+from sparsight.physics.fourier.physics import operator
+from sparsight.physics.simulate import simulate
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +85,7 @@ class Runner:
         self.calls = {"forward_calls": 0, "adjoint_calls": 0}
         # Every use of an operator, by any route, ends in one of these two.
         for each in self.imager.operators:
-            for name, column in (("_forward", "forward_calls"), ("_adjoint", "adjoint_calls")):
+            for name, column in (("measure", "forward_calls"), ("back_project", "adjoint_calls")):
                 setattr(each, name, _counting(getattr(each, name), self.calls, column))
         # Some methods finish setting up on their first frame.
         self(first)

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from sparsight.errors import InputError
-from sparsight.files.images import fit_image, read_image
-from sparsight.files.value_range import has_own_units
-from sparsight.quality.metrics import unit_peak
+from sparsight.files.images.input import fit_image, read_image
+from sparsight.files.images.value_range import has_own_units
+from sparsight.metrics import unit_peak
 
 _MAX_NAMED = 10
 

@@ -6,15 +6,17 @@ from pathlib import Path
 import numpy as np
 
 from sparsight.errors import InputError
-from sparsight.files.log_layout import Scans, Sheet, find_scans
-from sparsight.files.log_options import NO_OPTIONS, LogOptions
-from sparsight.files.logs import read_log
+from sparsight.files.lab.corrections import prepare
+from sparsight.files.lab.log_layout import Scans, Sheet, find_scans
+from sparsight.files.lab.log_options import NO_OPTIONS, LogOptions
+from sparsight.files.lab.logs import read_log
 from sparsight.files.npy import StoredArray
 from sparsight.files.npz import open_npz
-from sparsight.files.readings import prepare
 from sparsight.files.recording import Array, Recording
 from sparsight.files.variables import Misfit
-from sparsight.instruments import Instrument, Interferometric, SinglePixel, Unknown
+from sparsight.instruments.base import Instrument
+from sparsight.instruments.learned import Learned
+from sparsight.instruments.single_pixel import SinglePixel
 
 # A larger .npy file of finished values stays on disk, and is not searched for clipping.
 _BYTES_IN_MEMORY = 2**26
@@ -24,7 +26,7 @@ def open_npy(path: Path, instrument: Instrument | None, options: LogOptions = NO
     """(..., M), or a detector's log. Visibilities may also be real, (..., M, 2), with the real part first."""
     values = StoredArray.from_file(path)
     instrument = _required(instrument, f"bare values of shape {values.shape}")
-    if not isinstance(instrument, Interferometric) and _is_log(instrument):
+    if isinstance(instrument, SinglePixel | Learned) and _is_log(instrument):
         fits = values.shape[-1:] == (instrument.scan_length(instrument.count),)
         if fits and values.nbytes > _BYTES_IN_MEMORY and not (options.stated or instrument.scan_fields):
             return Recording(path, instrument, values)
@@ -50,7 +52,7 @@ def open_archive(path: Path, instrument: Instrument | None, options: LogOptions 
 def open_arrays(path: Path, instrument: Instrument | None, options: LogOptions = NO_OPTIONS) -> Recording:
     """The one array of the file that fits the instrument, or the one that is named."""
     camera = _required(instrument, "bare values")
-    if not isinstance(camera, Interferometric) and _is_log(camera):
+    if isinstance(camera, SinglePixel | Learned) and _is_log(camera):
         return open_table(path, camera, options)
     _refuse_options(options, "variable")
 
@@ -69,7 +71,7 @@ def open_arrays(path: Path, instrument: Instrument | None, options: LogOptions =
 
 def open_table(path: Path, instrument: Instrument | None, options: LogOptions = NO_OPTIONS) -> Recording:
     """The log of a single-pixel camera, or of an instrument that was learned from pairs."""
-    if not isinstance(instrument, SinglePixel | Unknown):
+    if not isinstance(instrument, SinglePixel | Learned):
         raise InputError(
             "a text table is read as a detector's log, which needs its camera: give a single-pixel --instrument, or a "
             "--model that was trained on pairs"
@@ -78,7 +80,7 @@ def open_table(path: Path, instrument: Instrument | None, options: LogOptions = 
     return _prepared(path, scans, instrument, options)
 
 
-def _prepared(path: Path, scans: Scans, camera: SinglePixel | Unknown, options: LogOptions) -> Recording:
+def _prepared(path: Path, scans: Scans, camera: SinglePixel | Learned, options: LogOptions) -> Recording:
     if not scans.readings.size:
         raise InputError(f"there are no values (shape {scans.readings.shape}): give at least one scan")
     found = prepare(scans, camera, options)
@@ -88,14 +90,14 @@ def _prepared(path: Path, scans: Scans, camera: SinglePixel | Unknown, options: 
 
 
 def as_recorded(path: Path, instrument: Instrument, values: Array) -> Recording:
-    if isinstance(instrument, Unknown) and instrument.holds_frames(values.shape, values.dtype):
+    if instrument.holds_frames(values.shape, values.dtype):
         rows = instrument.rows(values if isinstance(values, np.ndarray) else values.read())
-        return Recording(path, instrument, rows, sigma_unit=(1 + instrument.complex_frames) ** -0.5)
+        return Recording(path, instrument, rows, sigma_unit=instrument.sigma_unit)
     pairs = instrument.is_complex and values.dtype.kind in "fiu" and values.shape[-2:] == (instrument.count, 2)
     return Recording(path, instrument, values, pairs=pairs)
 
 
-def _is_log(camera: SinglePixel | Unknown) -> bool:
+def _is_log(camera: SinglePixel | Learned) -> bool:
     """Whether a frame is one series of real readings."""
     return isinstance(camera, SinglePixel) or (len(camera.frame) == 1 and not camera.complex_frames)
 

@@ -11,7 +11,8 @@ import numpy as np
 from sparsight.errors import InputError
 from sparsight.files.npy import StoredArray
 from sparsight.files.reading import first_bytes, reading
-from sparsight.instruments import Instrument, build_instrument
+from sparsight.instruments.base import Instrument
+from sparsight.instruments.kinds import build_instrument
 from sparsight.instruments.scan import Scan
 from sparsight.instruments.single_pixel import RANDOM
 from sparsight.instruments.walsh import ORDERINGS
@@ -71,7 +72,7 @@ def _read_array(key: str, path: Path, fields: dict[str, Any]) -> np.ndarray:
         with reading(path, ".npy file"):
             first_bytes(path)
             return StoredArray.from_file(path).read()
-    from sparsight.files.pattern_input import read_order, read_patterns
+    from sparsight.files.lab.pattern_input import read_order, read_patterns
 
     variable = str(fields.pop("variable")) if "variable" in fields else None
     if key == "order":

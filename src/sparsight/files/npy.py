@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from sparsight.errors import InputError
-from sparsight.files.pixels import check_size, plane_shape, to_grey, to_unit
+from sparsight.files.images.pixels import check_size, plane_shape, to_grey, to_unit
 from sparsight.files.reading import PICKLE_REFUSAL
 from sparsight.memory import require_memory
 

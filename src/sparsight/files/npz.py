@@ -11,12 +11,15 @@ from pathlib import Path
 
 import numpy as np
 
+from sparsight.data.observation import Observation
+from sparsight.data.sky import Sky
 from sparsight.errors import InputError
 from sparsight.files.atomic import atomic_output
 from sparsight.files.npy import StoredArray, archive_members, write_header
 from sparsight.files.reading import PICKLE_REFUSAL
 from sparsight.files.recording import Recording
-from sparsight.instruments import Observation, Sky, build_instrument, instrument_fields
+from sparsight.instruments.identity import instrument_fields
+from sparsight.instruments.kinds import build_instrument
 
 FORMAT = 1
 _INSTRUMENT = "instrument."

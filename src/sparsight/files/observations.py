@@ -7,16 +7,18 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from sparsight.data.observation import Observation
 from sparsight.errors import InputError
 from sparsight.files.atomic import check_output
-from sparsight.files.images import IMAGE_SUFFIXES
+from sparsight.files.images.input import IMAGE_SUFFIXES
 from sparsight.files.instrument_spec import read_instrument
-from sparsight.files.log_options import NO_OPTIONS, LogOptions
+from sparsight.files.lab.log_options import NO_OPTIONS, LogOptions
 from sparsight.files.reading import first_bytes, reading
 from sparsight.files.recording import Recording
 from sparsight.files.tables import TABLE_SUFFIXES
 from sparsight.files.telescope.settings import NO_SETTINGS, VisibilitySettings
-from sparsight.instruments import Instrument, Observation, differences, require_instrument, stands_for
+from sparsight.instruments.base import Instrument, require_instrument
+from sparsight.instruments.identity import differences
 from sparsight.settings import refuse_unknown
 
 # Imported on use. A reader maps (path, instrument or None, log options) to a `Recording`; a writer takes
@@ -75,7 +77,7 @@ def open_recording(
                     f"it is not a telescope's file, so --{sky.given[0].replace('_', '-')} does not apply: leave it out"
                 )
             recording = resolve_name(f"sparsight.files.{reader}")(path, instrument or default, log)
-        if instrument is not None and stands_for(instrument, recording.instrument):
+        if instrument is not None and instrument.stands_for(recording.instrument):
             return replace(recording, instrument=instrument)
         if instrument is not None and (found := differences(recording.instrument, instrument)):
             raise InputError(

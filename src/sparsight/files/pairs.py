@@ -12,16 +12,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sparsight.errors import InputError
-from sparsight.files.images import list_images, read_image
-from sparsight.files.log_layout import Scans, Sheet, find_frames, find_scans
-from sparsight.files.log_options import NO_OPTIONS, LogOptions
-from sparsight.files.logs import read_log
+from sparsight.files.images.input import list_images, read_image
+from sparsight.files.images.pixels import to_unit
+from sparsight.files.lab.corrections import prepare, sums_are_steady
+from sparsight.files.lab.log_layout import Scans, Sheet, find_frames, find_scans
+from sparsight.files.lab.log_options import NO_OPTIONS, LogOptions
+from sparsight.files.lab.logs import read_log
 from sparsight.files.npy import StoredArray, archive_members
-from sparsight.files.pixels import to_unit
 from sparsight.files.reading import PathLike, first_bytes, reading
-from sparsight.files.readings import prepare, sums_are_steady
 from sparsight.files.variables import Misfit
-from sparsight.instruments import Instrument, SinglePixel, Unknown
+from sparsight.instruments.base import Instrument
+from sparsight.instruments.learned import Learned
+from sparsight.instruments.single_pixel import SinglePixel
 from sparsight.memory import require_memory
 
 
@@ -49,10 +51,10 @@ class Pairs:
     scan: dict[str, Any] = field(default_factory=dict)
 
     @property
-    def instrument(self) -> Unknown:
+    def instrument(self) -> Learned:
         frames = self.measurements
         is_complex = frames.dtype.kind == "c"
-        return Unknown(shape=self.images.shape[1:], frame=frames.shape[1:], complex_frames=is_complex, **self.scan)
+        return Learned(shape=self.images.shape[1:], frame=frames.shape[1:], complex_frames=is_complex, **self.scan)
 
     @property
     def digest(self) -> str:
@@ -118,7 +120,7 @@ def _logged(
         # Patterns without a sign are their own positive halves.
         scan |= {"readings": "single"} if instrument.readings == "positive" and not instrument.signed else {}
     # A model does not keep the patterns, and has to read later logs exactly as it does this one.
-    learned = Unknown(shape=(2, 2), frame=(max(count, 1),), **scan)
+    learned = Learned(shape=(2, 2), frame=(max(count, 1),), **scan)
     if learned.scan_length(learned.count) != length:
         raise InputError(
             f"a scan has {length:,} readings, where {learned.scan_length(learned.count):,} would fit: check the "

@@ -10,10 +10,11 @@ from warnings import warn
 
 import numpy as np
 
+from sparsight.data.observation import Observation, check_broadcast, check_layout
+from sparsight.data.sky import Sky
 from sparsight.files.npy import StoredArray
 from sparsight.files.reading import reading
-from sparsight.instruments import Instrument, Observation, Sky
-from sparsight.instruments.observation import check_broadcast, check_layout
+from sparsight.instruments.base import Instrument
 
 Array = StoredArray | np.ndarray
 

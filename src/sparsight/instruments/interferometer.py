@@ -1,25 +1,69 @@
 """An interferometer with any uv coverage."""
 
-from typing import Any, ClassVar, Literal
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import field_validator
 
-from sparsight.instruments.arrays import HoldsArrays
+from sparsight.instruments.base import Instrument
 from sparsight.instruments.limits import MAX_SAMPLES, Shape
 
 # Files hold coordinates in float32, where π rounds up.
 BAND_EDGE = np.pi * (1 + 1e-6)
+# In radians per pixel. Coordinates stored as float32, or printed to six digits, stay within it.
+_UV_TOLERANCE = 1e-5
 
 
-class Interferometer(HoldsArrays):
+class Interferometric(Instrument):
+    """The base of instruments that sample an image's Fourier transform at the points `uv`."""
+
+    physics_class: ClassVar[str] = "sparsight.physics.fourier.physics:FourierPhysics"
+    weights_family: ClassVar = "interferometer"
+    sample_name: ClassVar[str] = "visibilities"
+
+    if TYPE_CHECKING:
+
+        @property
+        def uv(self) -> np.ndarray:
+            """The samples' coordinates, (M, 2), in radians per pixel."""
+
+    @property
+    def is_complex(self) -> bool:
+        return True
+
+    @property
+    def optics(self) -> dict[str, float]:
+        """What the measurement depends on besides `uv`. It is empty for a plain Fourier transform."""
+        return {}
+
+    @property
+    def has_coarser_scales(self) -> bool:
+        return not self.optics
+
+    def samples(self) -> Mapping[str, np.ndarray]:
+        u, v = self.uv.T
+        return {"u": u, "v": v}
+
+    def sample_differences(self, other: Instrument) -> list[str]:
+        if not isinstance(other, Interferometric):
+            return ["other measurements"]
+        found = []
+        if (gap := np.abs(self.uv - other.uv).max()) > _UV_TOLERANCE:
+            found.append(f"uv coordinates up to {gap:.2g} radians per pixel apart")
+        if self.optics != other.optics:
+            found.append("other optics")
+        return found
+
+
+class Interferometer(Interferometric):
     """Samples `y_k = (HW)^-1/2 Σ x[r, c] exp(−i (u_k (c − W//2) + v_k (r − H//2)))` of a real image.
 
     `uv` is (M, 2), in radians per pixel, within ±π. `shape` is the image's (H, W).
     """
 
-    is_complex: ClassVar[bool] = True
+    empty_sky: ClassVar[bool] = True
 
     kind: Literal["interferometer"] = "interferometer"
     uv: np.ndarray
@@ -52,6 +96,10 @@ class Interferometer(HoldsArrays):
     def count(self) -> int:
         """The number of samples in a frame, M."""
         return len(self.uv)
+
+    @property
+    def default_method(self) -> str:
+        return "primal-dual"
 
     def __repr_args__(self) -> Any:
         return [("count", self.count), ("shape", self.shape)]

@@ -4,12 +4,12 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from sparsight.instruments.arrays import HoldsArrays
+from sparsight.settings import Settings
 
 Readings = Literal["single", "differences", "positive", "interleaved", "blocks"]
 
 
-class Scan(HoldsArrays):
+class Scan(Settings):
     """One scan is `blanks` dark frames and then the patterns, each frame read `repeats` times in a row.
 
     `readings` says what is logged for a pattern: its own response (`single`), its positive half less its negative one

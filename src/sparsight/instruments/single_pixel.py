@@ -1,21 +1,28 @@
 """A single-pixel camera: one detector behind a sequence of patterns."""
 
-from typing import Any, ClassVar, Literal, Self
+import hashlib
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from sparsight.instruments.arrays import finite_array
+from sparsight.instruments.base import Instrument, finite_array
+from sparsight.instruments.identity import differences
 from sparsight.instruments.limits import MAX_SAMPLES, Shape
 from sparsight.instruments.scan import Scan
+from sparsight.instruments.transform import TransformSettings
 from sparsight.instruments.walsh import ORDERINGS, from_natural, ordering, walsh_functions
 from sparsight.memory import require_memory
 from sparsight.settings import suggest
 
+if TYPE_CHECKING:
+    from sparsight.physics.base import Physics
+
 RANDOM = ("random-binary", "random-grey")
 
 
-class SinglePixel(Scan):
+class SinglePixel(Instrument, Scan):
     """Measures `y_k = Σ pattern_k · x`.
 
     `patterns` names an ordering of the ±1 Hadamard patterns, or random ones (±1, or grey in 0..1), or is an array
@@ -30,7 +37,8 @@ class SinglePixel(Scan):
     `perturbation` the standard deviation of Gaussian errors in all of them. `seed` fixes whatever is random.
     """
 
-    is_complex: ClassVar[bool] = False
+    sample_name: ClassVar[str] = "readings"
+    demo_snr: ClassVar[float] = 10.0
 
     kind: Literal["single-pixel"] = "single-pixel"
     shape: Shape = (64, 64)
@@ -111,6 +119,37 @@ class SinglePixel(Scan):
             raise ValueError("order lists a pattern twice: average its readings, and list it once")
         return len(self.order)
 
+    def physics(self, settings: TransformSettings | None = None) -> "Physics":
+        family = "matrix:MatrixPhysics" if self.walsh is None else "hadamard.physics:HadamardPhysics"
+        return resolve_name(f"sparsight.physics.{family}")(self, settings or TransformSettings())
+
+    @property
+    def default_method(self) -> str:
+        return "wiener" if self.walsh is None else "wiener-net"
+
+    @property
+    def design_digest(self) -> str:
+        nominal = self.nominal
+        patterns = nominal.matrix.astype(np.float16) if nominal.walsh is None else nominal.walsh.astype(np.int64)
+        return hashlib.sha256(patterns.tobytes()).hexdigest()[:16]
+
+    def sample_differences(self, other: Instrument) -> list[str]:
+        if not isinstance(other, SinglePixel):
+            return ["other measurements"]
+        return [] if self.shape == other.shape and self._has_patterns_of(other) else ["other patterns"]
+
+    def _has_patterns_of(self, other: "SinglePixel") -> bool:
+        if self == other:
+            return True
+        if self.walsh is not None and other.walsh is not None:
+            return np.array_equal(self.walsh, other.walsh)
+        matrix = self.matrix
+        return np.allclose(matrix, other.matrix, rtol=0, atol=1e-5 * np.abs(matrix).max())
+
+    def stands_for(self, recorded: Instrument) -> bool:
+        """A camera as designed stands for the same camera with simulated errors."""
+        return recorded != recorded.nominal and not differences(self, recorded.nominal)
+
     @property
     def signed(self) -> bool:
         """Whether the patterns, as they are given, have negative elements."""
@@ -124,7 +163,7 @@ class SinglePixel(Scan):
         return self.signed and bool((self.patterns[: self.count].sum(axis=(1, 2)) <= 0).mean() > 0.25)
 
     @property
-    def nominal(self) -> "SinglePixel":
+    def nominal(self) -> Self:
         """The camera as designed, without `inverted` and `perturbation`."""
         return self.model_copy(update={"inverted": 0.0, "perturbation": 0.0})
 

@@ -1,18 +1,18 @@
 """The SPIDER photonic interferometer, in physical units."""
 
-from typing import Any, ClassVar, Literal, Self
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
-from sparsight.instruments.interferometer import BAND_EDGE
+from sparsight.instruments.interferometer import BAND_EDGE, Interferometric
 from sparsight.instruments.limits import MAX_SAMPLES, Shape
-from sparsight.settings import Settings
 
 _INNER_RADIUS = 0.052
 
 
-class Spider(Settings):
+class Spider(Interferometric):
     """Radial cards of paired lenslets. Lengths are in metres and `pixel_size` in radians.
 
     Spoke p lies at angle 2πp / spokes. Its lenslets form `lenslets / 2` nested pairs, with baselines
@@ -20,8 +20,6 @@ class Spider(Settings):
     at `bins` wavelengths spread evenly over `spectral_range`. Samples run by spoke, then baseline, then wavelength.
     The keywords from `taper` on add physical effects, and are all off by default.
     """
-
-    is_complex: ClassVar[bool] = True
 
     kind: Literal["spider"] = "spider"
     spokes: int = Field(default=37, ge=1)
@@ -112,12 +110,39 @@ class Spider(Settings):
         return self.spokes if self.spokes % 2 else self.spokes // 2
 
     @property
-    def dead(self) -> np.ndarray:
-        """Which samples have a dead lenslet, (M,)."""
+    def dead(self) -> np.ndarray | None:
+        """Which samples have a dead lenslet, (M,), if any."""
+        if not self.dead_lenslets:
+            return None
         dead, nested = np.zeros((self.spokes, self.lenslets // 2, self.bins), bool), self.baseline_lengths.argsort()
         for spoke, lenslet in self.dead_lenslets:
             dead[spoke, nested[abs(2 * lenslet + 1 - self.lenslets) // 2]] = True
         return np.pad(dead.ravel(), (0, int(self.total_flux)))
+
+    def samples(self) -> Mapping[str, np.ndarray]:
+        """`baseline` numbers the pairs of lenslets, and the total-flux channel comes after them."""
+        baseline = np.arange(self.count) // self.bins
+        return {**super().samples(), "wavelength": self.wavelengths[self.sample_bins], "baseline": baseline}
+
+    @property
+    def simulated_gains(self) -> np.ndarray | None:
+        """All the bins of a baseline share one complex gain. The total-flux channel's is 1."""
+        if not (self.gain_error or self.phase_error):
+            return None
+        amplitudes, phases = np.random.default_rng(self.seed).standard_normal((2, self.spokes * self.lenslets // 2))
+        gains = (1 + self.gain_error * amplitudes) * np.exp(1j * np.radians(self.phase_error) * phases)
+        return np.append(gains, 1)[self.samples()["baseline"]]
+
+    @property
+    def photon_noise(self) -> float:
+        """A sample's N photons meet four detectors a quarter of a fringe apart.
+
+        Their two differences each have a mean of N/2 times a part of the coherence, and a variance of N/2 + 2 read².
+        """
+        if self.photons is None:
+            return 0.0
+        photons = 2 * self.photons / self.bins
+        return float(np.sqrt((4 * photons + 16 * self.read_noise**2) / np.prod(self.shape)) / photons)
 
     @property
     def optics(self) -> dict[str, float]:

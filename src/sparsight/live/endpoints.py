@@ -12,7 +12,7 @@ import numpy as np
 
 from sparsight.errors import InputError
 from sparsight.files.atomic import atomic_output, check_output, output_folder, writing
-from sparsight.files.images import natural_order
+from sparsight.files.images.input import natural_order
 from sparsight.live.records import MAX_BYTES, decode, encode, read_records
 
 # A name for messages, and the array or what was wrong with it.

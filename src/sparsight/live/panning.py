@@ -10,18 +10,19 @@ import numpy as np
 import torch
 
 from sparsight.errors import InputError
-from sparsight.files.images import fit_image, read_image
-from sparsight.instruments import Instrument, Unknown
+from sparsight.files.images.input import fit_image, read_image
+from sparsight.instruments.base import Instrument
+from sparsight.instruments.learned import Learned
 from sparsight.live.endpoints import Arrival
-from sparsight.operators.build import operator
-from sparsight.operators.simulate import noise_level, unit_noise
+from sparsight.physics.fourier.physics import operator
+from sparsight.physics.simulate import noise_level, unit_noise
 
 _FRAMES_PER_TURN = 400
 
 
 def pan(instrument: Instrument, snr: float, rate: float) -> Iterator[Arrival]:
     """At most `rate` frames a second, for ever."""
-    if isinstance(instrument, Unknown):
+    if isinstance(instrument, Learned):
         raise InputError("an instrument that is known only from pairs cannot be simulated: leave out --simulate")
     (height, width), transform, generator = instrument.shape, operator(instrument), np.random.default_rng(0)
     scene = fit_image(read_image(str(files("skimage") / "data" / "astronaut.png")), (2 * height, 2 * width))[0]

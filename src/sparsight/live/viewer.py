@@ -12,8 +12,8 @@ import numpy as np
 import uvicorn
 from fastapi import FastAPI, Request, Response
 
+from sparsight.data.result import Result
 from sparsight.errors import InputError
-from sparsight.instruments import Result
 from sparsight.live.records import encode
 
 _HEADERS = {

@@ -7,12 +7,13 @@ import torch
 from torch import nn
 
 from sparsight.errors import InputError
-from sparsight.instruments import Instrument, differences, has_physics, require_instrument
+from sparsight.instruments.base import Instrument, require_instrument
+from sparsight.instruments.identity import differences
 from sparsight.instruments.transform import TransformSettings
+from sparsight.linalg.operator import Operator
 from sparsight.methods.models import Model
 from sparsight.methods.table import find_method
-from sparsight.operators.base import Operator
-from sparsight.operators.build import build_operator
+from sparsight.physics.fourier.physics import build_operator
 
 
 def assemble(
@@ -38,7 +39,7 @@ def assemble(
             "train a model for this one, or use wiener-net"
         )
     settings = method.settings(**{**(stored.settings if stored else {}), **given})
-    operator = build_operator(instrument, settings) if has_physics(instrument) else None
+    operator = build_operator(instrument, settings) if instrument.has_physics else None
     # Random starting weights must not disturb the caller's own random numbers.
     with torch.random.fork_rng(devices=[]):
         module: nn.Module = method.build(instrument, operator, settings)

@@ -12,7 +12,9 @@ from safetensors.numpy import save
 
 from sparsight.errors import InputError
 from sparsight.files.atomic import atomic_output
-from sparsight.instruments import Instrument, build_instrument, instrument_fields
+from sparsight.instruments.base import Instrument
+from sparsight.instruments.identity import instrument_fields
+from sparsight.instruments.kinds import build_instrument
 from sparsight.methods.table import METHODS
 from sparsight.settings import suggest
 

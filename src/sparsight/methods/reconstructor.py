@@ -9,30 +9,30 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from sparsight.data.observation import Observation
+from sparsight.data.result import Result
 from sparsight.errors import InputError
-from sparsight.instruments import (
-    Instrument,
-    Observation,
-    Result,
-    Unknown,
-    differences,
-    is_hadamard,
-    optics,
-    require_instrument,
-    stands_for,
-)
+from sparsight.instruments.base import Instrument, require_instrument
+from sparsight.instruments.identity import differences
+from sparsight.instruments.kinds import is_hadamard
+from sparsight.instruments.learned import Learned
+from sparsight.linalg.operator import Operator
 from sparsight.memory import require_memory
 from sparsight.methods.assembly import assemble
 from sparsight.methods.models import DEFAULT_MODEL, Model, find_model, is_name, read_model, write_model
 from sparsight.methods.replay import Replay
-from sparsight.methods.table import default_method, find_method
-from sparsight.networks.settings import UNetSettings
-from sparsight.operators.base import Operator
-from sparsight.operators.build import operator
-from sparsight.solvers.data_check import CAUSES, HADAMARD_CAUSES, check_frames, has_cheap_check, residual_is_noise
-from sparsight.solvers.frames import Estimate, Frames, normalise, power
-from sparsight.solvers.hadamard_step import build_step
-from sparsight.solvers.wiener_step import WienerStep
+from sparsight.methods.table import UNetSettings, default_method, find_method
+from sparsight.methods.wiener.data_check import (
+    CAUSES,
+    HADAMARD_CAUSES,
+    check_frames,
+    has_cheap_check,
+    residual_is_noise,
+)
+from sparsight.physics.fourier.physics import operator
+from sparsight.physics.frames import Estimate, Frames, normalise, power
+from sparsight.physics.hadamard.wiener_filter import build_step
+from sparsight.physics.wiener.filter import WienerStep
 
 ModelSource = str | os.PathLike[str] | Model
 
@@ -80,7 +80,7 @@ class Reconstructor:
         self.module.to(self.device).eval()
         step = getattr(self.module, "step", None)
         # Cameras and optics branch on their data, and an iterative step decides when to stop.
-        fixed = step is not None and step.direct and instrument.is_complex and not optics(instrument)
+        fixed = step is not None and step.direct and instrument.is_complex and not instrument.optics
         self._run = Replay(self.module) if fixed and self.device.type == "cuda" else self.module
         self._check = find_method(self.method).check if check else "none"
         self._step: WienerStep | None = None
@@ -161,10 +161,10 @@ class Reconstructor:
         if not isinstance(values, Observation):
             on_host = values.numpy(force=True) if isinstance(values, torch.Tensor) else values
             return Observation(on_host, self.instrument, sigma, flags)
-        same = values.instrument is self.instrument or stands_for(self.instrument, values.instrument)
+        same = values.instrument is self.instrument or self.instrument.stands_for(values.instrument)
         if not same and (found := differences(values.instrument, self.instrument)):
             raise InputError(f"the observation is from another instrument ({'; '.join(found)}): set up for that one")
-        if sigma is None and flags is None and not isinstance(self.instrument, Unknown):
+        if sigma is None and flags is None and not isinstance(self.instrument, Learned):
             return values
         sigma, flags = values.sigma if sigma is None else sigma, values.flags if flags is None else flags
         return Observation(values.values, self.instrument, sigma, flags)
@@ -176,7 +176,7 @@ class Reconstructor:
         sigma, chi2, plausible = self._goodness(
             frames, estimate, exact=observation.sigma is not None and not observation.sigma.any()
         )
-        if isinstance(self.instrument, Unknown):
+        if isinstance(self.instrument, Learned):
             sigma = sigma / self.instrument.typical_gain
         found = {"sigma": sigma * scale[:, 0], "chi2": np.where(scale[:, 0] == 0, 0 * chi2, chi2)}
         for name, verdicts in (("converged", estimate.converged), ("fits", estimate.fits), ("plausible", plausible)):
@@ -234,9 +234,9 @@ def _stored_model(instrument: Instrument | None, method: str | None, model: Mode
 
 def _served(instrument: Instrument | None, stored: Model) -> Instrument:
     """A model that has learned its instrument from pairs knows it better than a description does."""
-    if instrument is None or (find_method(stored.method).tied and stands_for(stored.instrument, instrument)):
+    if instrument is None or (find_method(stored.method).tied and stored.instrument.stands_for(instrument)):
         return stored.instrument
-    if not isinstance(stored.instrument, Unknown):
+    if not isinstance(stored.instrument, Learned):
         return instrument
     if found := differences(stored.instrument, instrument):
         raise InputError(f"this model was learned for another instrument ({'; '.join(found)}): train one for this one")

@@ -5,7 +5,7 @@ from dataclasses import fields
 import torch
 from torch import Tensor, nn
 
-from sparsight.solvers.frames import Estimate, Frames
+from sparsight.physics.frames import Estimate, Frames
 
 
 class Replay:
@@ -16,7 +16,7 @@ class Replay:
         self._recorded: tuple[torch.cuda.CUDAGraph, Tensor, Estimate] | None = None
 
     def __call__(self, frames: Frames) -> Estimate:
-        if len(frames.values) > 1 or frames.sigma is not None or frames.good is not None:
+        if len(frames.values) > 1 or frames.sigma is not None or frames.unflagged is not None:
             return self._module(frames)
         with torch.cuda.device(frames.values.device):
             if not self._tried:

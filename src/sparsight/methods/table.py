@@ -3,22 +3,159 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
 
 from sparsight.errors import InputError
-from sparsight.instruments import Instrument, Interferometer, Interferometric, Spider, has_physics, is_hadamard, optics
+from sparsight.instruments.base import Instrument
+from sparsight.instruments.interferometer import Interferometer, Interferometric
+from sparsight.instruments.kinds import is_hadamard
+from sparsight.instruments.spider import Spider
 from sparsight.instruments.transform import TransformSettings
-from sparsight.networks.settings import (
-    DcanSettings,
-    OneStepSettings,
-    PostProcessingSettings,
-    TwoStepDcanSettings,
-    TwoStepSettings,
-    UNetSettings,
-    WienerNetSettings,
-)
 from sparsight.settings import suggest
-from sparsight.solvers.settings import DirtySettings, LsqrSettings, PrimalDualSettings, TwistSettings
+
+
+class DirtySettings(TransformSettings):
+    weighting: Literal["natural", "uniform", "robust"] = Field(
+        default="natural", description="how samples are weighted"
+    )
+    robust: float = Field(
+        default=0.0, ge=-5, le=5, description="for robust weights: −2 is near uniform, 2 near natural"
+    )
+
+
+class PrimalDualSettings(TransformSettings):
+    form: Literal["constrained", "unconstrained"] | None = Field(
+        default=None,
+        description="add the misfit to the penalty (the default for an Interferometer), or bound it (the rest)",
+    )
+    scene: Literal["compact", "extended"] | None = Field(
+        default=None,
+        description="a source on an empty sky (the default for an Interferometer), or a filled field (the rest)",
+    )
+    strength: float = Field(
+        default=1.0,
+        ge=1e-3,
+        le=1e3,
+        description="a factor on the misfit's bound or the penalty's weight; more is smoother",
+    )
+    pixel_weight: float | None = Field(
+        default=None, gt=0, le=1e3, description="compact: the weight on the total flux; 8 if unconstrained, else 1"
+    )
+    adaptive: bool | None = Field(
+        default=None,
+        description="compact, unconstrained: keep noise out of the sky, and retry a poor fit; as stop_early",
+    )
+    gain_error: float = Field(
+        default=0.02, ge=0, le=1, description="the part of each amplitude that a retry adds to sigma"
+    )
+    levels: int = Field(default=4, ge=1, le=12, description="the depth of the wavelet transforms")
+    reweightings: int = Field(
+        default=0, ge=0, le=20, description="further solves, each sparing the last's large coefficients"
+    )
+    iterations: int = Field(default=2000, ge=1, description="the most iterations of a solve")
+    tolerance: float = Field(default=0.01, gt=0, lt=1, description="the relative duality gap that counts as converged")
+    stop_early: bool = Field(default=True, description="stop on convergence; if false, run exactly `iterations`")
+    max_chi2: float = Field(
+        default=10.0,
+        gt=0,
+        description="unconstrained: a reduced chi-squared above this means that no image fits the data",
+    )
+
+
+class LsqrSettings(TransformSettings):
+    iterations: int = Field(default=300, ge=1, description="the most iterations")
+    tolerance: float = Field(
+        default=0.01, ge=0, lt=1, description="modes weaker than this part of the others are left out"
+    )
+    damping: float = Field(default=0.0, ge=0, description="adds damping² ‖x‖² to the misfit")
+
+
+class TwistSettings(TransformSettings):
+    penalty: Literal["tv", "l1"] = Field(default="tv", description="total variation, or the pixels' absolute values")
+    strength: float = Field(
+        default=1.0, ge=1e-3, le=1e6, description="a factor on the penalty's weight; more is smoother"
+    )
+    iterations: int = Field(default=2000, ge=1, description="the most iterations")
+    tolerance: float = Field(
+        default=2e-4, ge=0, lt=1, description="the relative fall in 20 iterations that counts as converged"
+    )
+
+
+class WienerNetSettings(TransformSettings):
+    stages: int = Field(5, ge=2, le=32, description="networks in a row (fixed by the model)")
+    features: int = Field(16, ge=4, le=512, description="channels of each network (fixed by the model)")
+    core: int | None = Field(
+        None, ge=1, description="about how many of the shortest samples start from the exact Wiener step; default all"
+    )
+
+
+class UNetSettings(TransformSettings):
+    depth: int = Field(4, ge=1, le=8, description="halvings of the image (fixed by the model)")
+    filters: int = Field(16, ge=2, le=256, description="channels at full size (fixed by the model)")
+
+
+class PostProcessingSettings(UNetSettings):
+    start: Literal["pseudo-inverse", "lsqr"] = Field("pseudo-inverse", description="the image that is cleaned up")
+    dropout: float = Field(0.0, ge=0, lt=1, description="the share of each block's channels dropped in training")
+
+
+class DenseSettings(TransformSettings):
+    """What the methods that begin with a dense layer share. `staged` ones train it first, and then freeze it."""
+
+    staged: ClassVar[bool] = False
+
+    hidden: tuple[PositiveInt, ...] = Field(
+        (), description="widths of further dense layers, for a nonlinear instrument"
+    )
+    intermediate: bool = Field(False, description="give the image after the dense layers")
+
+    @property
+    def closed_form(self) -> bool:
+        return False
+
+
+class _Together(DenseSettings):
+    auxiliary: float = Field(0.0, ge=0, description="the weight of a loss on the image after the dense layers")
+
+
+class _Staged(DenseSettings):
+    staged: ClassVar[bool] = True
+
+    first_step: Literal["ridge", "descent"] | None = Field(
+        None, description="closed form (the default without hidden layers), or the paper's batch norm and Adam"
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.hidden and self.first_step == "ridge":
+            raise ValueError("hidden layers have no closed form: leave first_step out")
+        return self
+
+    @property
+    def closed_form(self) -> bool:
+        return not self.hidden and self.first_step != "descent"
+
+
+class RefinerSettings(UNetSettings):
+    dropout: float = Field(0.05, ge=0, lt=1, description="the share of each block's channels dropped in training")
+
+
+class TwoStepSettings(RefinerSettings, _Staged):
+    pass
+
+
+class OneStepSettings(RefinerSettings, _Together):
+    pass
+
+
+class TwoStepDcanSettings(_Staged):
+    pass
+
+
+class DcanSettings(_Together):
+    pass
 
 
 @dataclass(frozen=True)
@@ -46,9 +183,9 @@ class Method:
         return self.recipe is not None
 
     def require(self, instrument: Instrument) -> None:
-        if self.needs != "nothing" and not has_physics(instrument):
+        if self.needs != "nothing" and not instrument.has_physics:
             raise InputError(f"{self.name} needs a model of the instrument: name the instrument, or use two-step")
-        if self.needs == "coverage" and (optics(instrument) or not isinstance(instrument, Interferometric)):
+        if self.needs == "coverage" and (instrument.optics or not isinstance(instrument, Interferometric)):
             raise InputError(f"{self.name} is for interferometers only, without taper or smearing: use wiener-net")
 
     def build(self, instrument: Instrument, operator: object, settings: TransformSettings) -> Any:
@@ -63,7 +200,7 @@ def _dense(name: str, summary: str, settings: type[TransformSettings]) -> Method
     return Method(
         name,
         summary,
-        "networks.dense_first:DenseFirst",
+        "methods.learned.dense_first:DenseFirst",
         settings,
         _DENSE,
         tied=True,
@@ -76,32 +213,37 @@ def _dense(name: str, summary: str, settings: type[TransformSettings]) -> Method
 METHODS = {
     method.name: method
     for method in (
-        Method("dirty", "the weighted adjoint", "solvers.pseudo_inverse:Dirty", DirtySettings, check="none"),
+        Method("dirty", "the weighted adjoint", "methods.classical.adjoint:Dirty", DirtySettings, check="none"),
         Method(
             "pseudo-inverse",
             "the adjoint with uniform weights, or least squares",
-            "solvers.pseudo_inverse:PseudoInverse",
+            "methods.classical.adjoint:PseudoInverse",
             check="none",
         ),
-        Method("lsqr", "least squares, by LSQR", "solvers.lsqr:Lsqr", LsqrSettings),
-        Method("twist", "least squares with a total variation or ℓ1 penalty", "solvers.twist:Twist", TwistSettings),
+        Method("lsqr", "least squares, by LSQR", "methods.classical.lsqr:Lsqr", LsqrSettings),
+        Method(
+            "twist",
+            "least squares with a total variation or ℓ1 penalty",
+            "methods.classical.twist:Twist",
+            TwistSettings,
+        ),
         Method(
             "primal-dual",
             "the sparsest non-negative image, in pixels and eight wavelet bases, that fits the data",
-            "solvers.primal_dual:PrimalDual",
+            "methods.primal_dual.method:PrimalDual",
             PrimalDualSettings,
         ),
         Method(
             "wiener",
             "the best linear estimate under a Gaussian prior",
-            "solvers.wiener:Wiener",
+            "methods.wiener.method:Wiener",
             check="own",
             exports=True,
         ),
         Method(
             "wiener-net",
             "`wiener`, then small networks that alternate with steps back to the data",
-            "networks.wiener_net:WienerNet",
+            "methods.learned.wiener_net:WienerNet",
             WienerNetSettings,
             recipe={"learning_rate": 0.015, "weight_decay": 0.02},
             camera_recipe={"learning_rate": 0.008, "batch": 16, "snr": (-15, 25), "quiet": 0.15, "unknown_noise": 0.7},
@@ -111,7 +253,7 @@ METHODS = {
         Method(
             "unet",
             "a U-Net on the pseudo-inverse",
-            "networks.unet:PostProcessing",
+            "methods.learned.unet:PostProcessing",
             PostProcessingSettings,
             _UNET,
             tied=True,
@@ -120,7 +262,7 @@ METHODS = {
         Method(
             "gunet",
             "a U-Net that is shown the data's gradients at every scale",
-            "networks.gunet:GradientUNet",
+            "methods.learned.gunet:GradientUNet",
             UNetSettings,
             _UNET,
             tied=True,

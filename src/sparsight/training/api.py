@@ -8,11 +8,13 @@ import torch
 
 from sparsight.errors import InputError, TrainingError
 from sparsight.files.atomic import check_output
-from sparsight.files.images import list_images
+from sparsight.files.images.input import list_images
 from sparsight.files.instrument_spec import read_toml
 from sparsight.files.pairs import PairSource, read_pairs
 from sparsight.files.reading import PathLike
-from sparsight.instruments import Instrument, Spider, fingerprint, require_instrument
+from sparsight.instruments.base import Instrument, require_instrument
+from sparsight.instruments.identity import fingerprint
+from sparsight.instruments.spider import Spider
 from sparsight.methods.models import Model, data_name, find_model, is_name, read_model, write_model
 from sparsight.methods.reconstructor import Reconstructor
 from sparsight.training.checkpoint import Checkpoint

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sparsight.instruments import Observation
-from sparsight.operators.base import Operator
-from sparsight.operators.simulate import noise_level, unit_noise
-from sparsight.solvers.frames import Frames, normalise, power
+from sparsight.data.observation import Observation
+from sparsight.linalg.operator import Operator
+from sparsight.physics.frames import Frames, normalise, power
+from sparsight.physics.simulate import noise_level, unit_noise
 from sparsight.training.recipe import Recipe
 from sparsight.training.scenes import MAX_VALIDATION, Scenes, shuffled
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from sparsight.networks.dense_first import DenseFirst
+from sparsight.methods.learned.dense_first import DenseFirst
 from sparsight.training.ridge import Ridge
 
 

@@ -7,10 +7,10 @@ import scipy.fft
 import torch
 from torch import Tensor
 
-from sparsight.instruments import Unknown
+from sparsight.instruments.learned import Learned
+from sparsight.linalg.operator import Operator
 from sparsight.memory import require_memory
-from sparsight.operators.base import Operator
-from sparsight.solvers.frames import real_rows
+from sparsight.physics.frames import real_rows
 from sparsight.training.first_step import live_channels
 from sparsight.training.ridge import Ridge, mixtures
 
@@ -23,12 +23,12 @@ class ForwardFit(NamedTuple):
     pair when it is left out, (n, F).
     """
 
-    instrument: Unknown
+    instrument: Learned
     snr: float
     errors: np.ndarray
 
 
-def fit_forward(blank: Unknown, rows: Tensor, images: Tensor, nominal: Operator | None) -> ForwardFit:
+def fit_forward(blank: Learned, rows: Tensor, images: Tensor, nominal: Operator | None) -> ForwardFit:
     """Fit `rows ≈ (factor · nominal + D) images + offset` to measurements (n, F) in float64 and images (n, H, W).
 
     Leave-one-out error chooses the ridge on D, the smoothness that it favours, and the factor.
@@ -69,10 +69,10 @@ def fit_forward(blank: Unknown, rows: Tensor, images: Tensor, nominal: Operator 
     gain /= (matrix * gain[:, None, None]).square().mean().sqrt() + 1e-300
     arrays = {"matrix": matrix * gain[:, None, None], "offset": offset, "gain": gain}
     fields: dict[str, Any] = blank.model_dump() | {name: array.numpy() for name, array in arrays.items()}
-    return ForwardFit(Unknown(**fields), float(snr), left_out.numpy())
+    return ForwardFit(Learned(**fields), float(snr), left_out.numpy())
 
 
-def explained(instrument: Unknown, rows: np.ndarray, images: np.ndarray, usual: np.ndarray) -> float:
+def explained(instrument: Learned, rows: np.ndarray, images: np.ndarray, usual: np.ndarray) -> float:
     """The share of the measurements' variance about their `usual` values that a fitted instrument predicts.
 
     The largest channels are scaled down, and pairs count by the median, so that no junk channel or spike decides it.

@@ -9,17 +9,18 @@ import torch
 from torch import Tensor, nn
 
 from sparsight.errors import InputError
-from sparsight.instruments import Instrument, build_instrument, has_physics, instrument_fields
+from sparsight.instruments.base import Instrument
+from sparsight.instruments.identity import instrument_fields
+from sparsight.instruments.kinds import build_instrument
 from sparsight.instruments.transform import TransformSettings
+from sparsight.linalg.operator import Operator
 from sparsight.memory import require_memory
 from sparsight.methods.assembly import assemble
+from sparsight.methods.learned.dense_first import DenseFirst, dense_widths, require_dense_memory
+from sparsight.methods.learned.unet import whole_scales
 from sparsight.methods.models import Model
-from sparsight.methods.table import find_method
-from sparsight.networks.dense_first import DenseFirst, dense_widths, require_dense_memory
-from sparsight.networks.settings import DenseSettings, UNetSettings
-from sparsight.networks.unet import whole_scales
-from sparsight.operators.base import Operator
-from sparsight.solvers.frames import real_rows
+from sparsight.methods.table import DenseSettings, UNetSettings, find_method
+from sparsight.physics.frames import real_rows
 from sparsight.training import first_step
 from sparsight.training.batches import Simulated
 from sparsight.training.loop import Progress
@@ -89,7 +90,7 @@ def prepare_dense(method: DenseFirst, rows: Tensor, images: Tensor, fresh: bool)
 def from_images(
     paths: Sequence[Path], instrument: Instrument, recipe: Recipe, parent: Model | None, report: Report
 ) -> Lesson:
-    if not has_physics(instrument):
+    if not instrument.has_physics:
         raise InputError("the starting model was trained on pairs, so images cannot be simulated: name the instrument")
     if recipe.layouts and find_method(recipe.method).tied:
         raise InputError(f"{recipe.method} serves one instrument only: leave layouts out of the recipe")

@@ -29,7 +29,7 @@ class RunFiles:
         return self.model.with_suffix(".best.safetensors") if self.model.exists() else self.model
 
     def write_log(self, rows: list[dict[str, float]]) -> None:
-        from sparsight.quality.learning_curve import learning_curve
+        from sparsight.plots.learning_curve import learning_curve
 
         with atomic_output(self.table) as temporary, temporary.open("w", newline="") as file:
             writer = csv.DictWriter(file, list(rows[0]))

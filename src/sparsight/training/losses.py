@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from sparsight.solvers.frames import Estimate
+from sparsight.physics.frames import Estimate
 
 # 50 dB: without a floor, one blank scene would outweigh all the others in a mean of logarithms.
 _MSE_FLOOR, _DSSIM_FLOOR = 1e-5, 1e-2

@@ -9,15 +9,17 @@ import numpy as np
 import torch
 from torch import nn
 
+from sparsight.data.observation import Observation
 from sparsight.errors import InputError, TrainingError
 from sparsight.files.pairs import Pairs
-from sparsight.instruments import Instrument, Observation, SinglePixel, differences, fingerprint, has_physics
-from sparsight.instruments.kinds import design_digest
+from sparsight.instruments.base import Instrument
+from sparsight.instruments.identity import differences, fingerprint
+from sparsight.instruments.single_pixel import SinglePixel
+from sparsight.methods.learned.dense_first import DenseFirst
 from sparsight.methods.models import DEFAULT_MODEL, Model, find_model, read_model
 from sparsight.methods.reconstructor import Reconstructor
 from sparsight.methods.table import find_method
-from sparsight.networks.dense_first import DenseFirst
-from sparsight.operators.build import operator
+from sparsight.physics.fourier.physics import operator
 from sparsight.training.batches import Recorded, Simulated
 from sparsight.training.forward_fit import ForwardFit, explained, fit_forward
 from sparsight.training.lessons import Lesson, Report, build, prepare_dense
@@ -49,10 +51,10 @@ class PairLessons:
         if nominal is not None and (found := differences(self._blank, nominal)):
             raise InputError(f"the pairs do not fit the instrument ({'; '.join(found)}): name the one that took them")
         if isinstance(nominal, SinglePixel):
-            self._blank = self._blank.model_copy(update={"design": design_digest(nominal)})
+            self._blank = self._blank.model_copy(update={"design": nominal.design_digest})
         if recipe.layouts:
             raise InputError("pairs come from one instrument: leave layouts out of the recipe")
-        self._nominal, self._report = nominal if nominal is not None and has_physics(nominal) else None, report
+        self._nominal, self._report = nominal if nominal is not None and nominal.has_physics else None, report
         self._digest = pairs.digest + (fingerprint(nominal) if nominal is not None else "")
         self._size = count - int(np.clip(round(recipe.validation * count), _HELD_OUT[0], min(_HELD_OUT[1], count // 2)))
         self._order = order = np.random.default_rng(recipe.seed).permutation(count)

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sparsight.linalg.linear_maps import product
 from sparsight.memory import require_memory
-from sparsight.operators.linear import product
 
 # Ridges that are tried, over the mean eigenvalue.
 _RIDGES = torch.logspace(-7, 3, 41, dtype=torch.float64)

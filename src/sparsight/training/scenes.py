@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from sparsight.errors import InputError
-from sparsight.files.images import fit_image, read_image
+from sparsight.files.images.input import fit_image, read_image
 from sparsight.memory import require_memory
 
 MAX_VALIDATION = 64

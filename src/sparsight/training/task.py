@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor, nn
 
-from sparsight.networks.dense_first import DenseFirst
-from sparsight.solvers.frames import Estimate
+from sparsight.methods.learned.dense_first import DenseFirst
+from sparsight.physics.frames import Estimate
 from sparsight.training.batches import Batch, Source
 from sparsight.training.losses import loss, squared_errors
 from sparsight.training.recipe import Recipe

@@ -16,9 +16,9 @@ from sparsight.evaluation.record import Folder
 from sparsight.evaluation.statistics import Mean
 from sparsight.evaluation.truths import read_truth
 from sparsight.files.atomic import check_output, output_folder
-from sparsight.files.images import list_images
+from sparsight.files.images.input import list_images
 from sparsight.files.reading import PathLike
-from sparsight.instruments import Spider
+from sparsight.instruments.spider import Spider
 from sparsight.memory import require_memory
 
 FILES = ("report.html", "layouts.csv", "scores.csv", "optimised.toml")

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparsight.instruments import Spider
-from sparsight.operators.build import operator
-from sparsight.solvers.prior import Prior
-from sparsight.solvers.wiener_step import WienerStep
+from sparsight.instruments.spider import Spider
+from sparsight.physics.fourier.physics import operator
+from sparsight.physics.wiener.filter import WienerStep
+from sparsight.physics.wiener.prior import Prior
 
 _PROBES = 32
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from sparsight.errors import InputError
 from sparsight.files.instrument_spec import read_instrument
-from sparsight.instruments import Spider
+from sparsight.instruments.spider import Spider
 
 Spec = Spider | str | os.PathLike[str]
 MAX_LAYOUTS = 50

@@ -13,8 +13,8 @@ from sparsight.evaluation.design.layouts import as_toml
 from sparsight.evaluation.gallery import data_uri
 from sparsight.evaluation.report import write_page, write_rows
 from sparsight.files.atomic import atomic_output
-from sparsight.quality.coverage import draw_coverage, draw_psf
-from sparsight.solvers.pseudo_inverse import psf
+from sparsight.methods.classical.adjoint import psf
+from sparsight.plots.coverage import draw_coverage, draw_psf
 
 _METRICS = ("psnr", "ssim")
 

@@ -8,7 +8,7 @@ import scipy.optimize
 
 from sparsight.evaluation.design.forecast import Forecast
 from sparsight.evaluation.design.layouts import changed
-from sparsight.instruments import Spider
+from sparsight.instruments.spider import Spider
 
 # Lengths are kept to 10 µm, and limits are tightened by that much so that rounding cannot break them.
 _DIGITS = 5

@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 import torch
 
+from sparsight.data.observation import Observation
 from sparsight.errors import InputError
 from sparsight.evaluation.design.forecast import Forecast
-from sparsight.instruments import Observation, Spider
+from sparsight.instruments.spider import Spider
 from sparsight.methods.models import find_model, read_model
 from sparsight.methods.reconstructor import Reconstructor
-from sparsight.operators.build import operator
-from sparsight.operators.simulate import noise_level, simulate, unit_noise
-from sparsight.quality.metrics import psnr, ssim
-from sparsight.solvers.frames import normalise
-from sparsight.solvers.wiener import Posterior
-from sparsight.solvers.wiener_step import WienerStep
+from sparsight.methods.wiener.method import Posterior
+from sparsight.metrics import psnr, ssim
+from sparsight.physics.fourier.physics import operator
+from sparsight.physics.frames import normalise
+from sparsight.physics.simulate import noise_level, simulate, unit_noise
+from sparsight.physics.wiener.filter import WienerStep
 
 
 class Trial:

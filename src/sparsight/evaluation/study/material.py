@@ -7,11 +7,11 @@ import numpy as np
 import torch
 
 from sparsight.errors import InputError
-from sparsight.files.images import fit_image, list_images, read_image
-from sparsight.files.pixels import to_unit
+from sparsight.files.images.input import fit_image, list_images, read_image
+from sparsight.files.images.pixels import to_unit
 from sparsight.files.reading import first_bytes, reading
-from sparsight.instruments import Instrument
-from sparsight.operators.simulate import noise_level, simulate, unit_noise
+from sparsight.instruments.base import Instrument
+from sparsight.physics.simulate import noise_level, simulate, unit_noise
 from sparsight.training.scenes import Scenes
 
 

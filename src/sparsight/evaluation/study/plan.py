@@ -12,7 +12,8 @@ from sparsight.errors import InputError
 from sparsight.evaluation.names import level_name
 from sparsight.files.instrument_spec import read_toml
 from sparsight.files.reading import reading
-from sparsight.instruments import Instrument, build_instrument
+from sparsight.instruments.base import Instrument
+from sparsight.instruments.kinds import build_instrument
 from sparsight.methods.table import find_method
 from sparsight.settings import Settings
 from sparsight.training.recipe import BUDGETS, resolve_recipe

@@ -15,11 +15,13 @@ from sparsight.evaluation.statistics import Mean
 from sparsight.evaluation.study.material import Material, measure
 from sparsight.evaluation.study.plan import Case, Contender, Plan
 from sparsight.files.atomic import atomic_output
-from sparsight.instruments import Instrument, SinglePixel, fingerprint
+from sparsight.instruments.base import Instrument
+from sparsight.instruments.identity import fingerprint
+from sparsight.instruments.single_pixel import SinglePixel
 from sparsight.methods.models import DEFAULT_MODEL, find_model, read_model
 from sparsight.methods.reconstructor import Reconstructor
 from sparsight.methods.table import find_method
-from sparsight.quality.metrics import rmse, ssim
+from sparsight.metrics import rmse, ssim
 from sparsight.training.api import UselessModel, train
 from sparsight.training.loop import Progress
 

@@ -5,10 +5,10 @@ import math
 import numpy as np
 import scipy.fft
 
+from sparsight.data.sky import ANGLES, angle_text, angle_unit
 from sparsight.errors import InputError
 from sparsight.files.telescope.visibilities import Visibilities
 from sparsight.instruments.interferometer import BAND_EDGE
-from sparsight.instruments.sky import ANGLES, angle_text, angle_unit
 
 _PIXELS_PER_FRINGE = 4
 _SIDES = (64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048)

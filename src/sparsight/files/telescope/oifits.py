@@ -4,9 +4,9 @@ import numpy as np
 from astropy.io import fits
 from scipy.constants import speed_of_light
 
+from sparsight.data.sky import Sky
 from sparsight.errors import InputError
 from sparsight.files.telescope.visibilities import Visibilities, check_size, choose_source
-from sparsight.instruments import Sky
 
 _COLUMNS = ("VISAMP", "VISAMPERR", "VISPHI", "VISPHIERR", "FLAG")
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sparsight.data.sky import angle_text, read_angle
 from sparsight.errors import InputError
 from sparsight.files.reading import first_bytes
 from sparsight.files.recording import Recording
@@ -19,8 +20,10 @@ from sparsight.files.telescope import field
 from sparsight.files.telescope.scatter import noise_factor
 from sparsight.files.telescope.settings import VisibilitySettings
 from sparsight.files.telescope.visibilities import Visibilities
-from sparsight.instruments import Instrument, Interferometer, Interferometric, Spider, differences
-from sparsight.instruments.sky import angle_text, read_angle
+from sparsight.instruments.base import Instrument
+from sparsight.instruments.identity import differences
+from sparsight.instruments.interferometer import Interferometer, Interferometric
+from sparsight.instruments.spider import Spider
 
 if TYPE_CHECKING:
     from astropy.io.fits import HDUList

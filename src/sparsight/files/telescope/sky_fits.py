@@ -7,9 +7,9 @@ import numpy as np
 from astropy.io import fits
 
 from sparsight import __version__
+from sparsight.data.sky_image import SkyImage
 from sparsight.files.atomic import atomic_output
-from sparsight.files.pixels import to_float32
-from sparsight.instruments.sky_image import SkyImage
+from sparsight.files.images.pixels import to_float32
 
 
 def write_sky_fits(path: Path, image: SkyImage, std: np.ndarray | None = None) -> None:

@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 from scipy.constants import speed_of_light
 
+from sparsight.data.sky import Sky, read_frequency
 from sparsight.errors import InputError
 from sparsight.files.table_dialect import Mark
 from sparsight.files.tables import Table, read_table
 from sparsight.files.telescope.settings import VisibilitySettings
 from sparsight.files.telescope.visibilities import Visibilities, check_size
-from sparsight.instruments import Sky
-from sparsight.instruments.sky import read_frequency
 
 # Patterns for a column's name, in lower case and without punctuation.
 _NAMES = {

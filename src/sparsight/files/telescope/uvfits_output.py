@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 from astropy.io import fits
 
+from sparsight.data.observation import Observation
+from sparsight.data.sky import ARCSECOND, Sky
 from sparsight.errors import InputError
 from sparsight.files.atomic import atomic_output
 from sparsight.files.telescope.uvfits import GRID_CARDS
-from sparsight.instruments import Interferometric, Observation, Sky, Spider
-from sparsight.instruments.sky import ARCSECOND
+from sparsight.instruments.interferometer import Interferometric
+from sparsight.instruments.spider import Spider
 
 # The format needs antennas and times, which an instrument does not have. These stand in for them.
 _ANTENNAS, _DATE, _JULIAN_DAY = 64, "2000-01-01", 2451544.5

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from sparsight.data.sky import Sky
 from sparsight.errors import InputError
-from sparsight.instruments import Sky
 from sparsight.instruments.limits import MAX_SAMPLES
 from sparsight.memory import require_memory
 from sparsight.settings import suggest

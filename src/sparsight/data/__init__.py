@@ -1,0 +1,1 @@
+"""Observations and results: plain data, with no torch."""

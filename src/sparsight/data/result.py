@@ -1,0 +1,43 @@
+"""What a reconstruction returns."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """Images (..., H, W) and how well they fit their data.
+
+    `sigma`, `chi2`, `converged`, `fits` and `plausible` hold one entry per frame: plain values for one frame, else
+    arrays with the values' leading axes. `sigma` is the noise that was given (its root mean square, if uneven) or
+    estimated; `chi2` is the mean of |residual / sigma|² over unflagged samples. Both are NaN where the method neither
+    was given a sigma nor estimates one. `fits` is false where the method found that no image explains the data.
+    `seconds` is the time of the whole call. `plausible` is false where the data are unlike any that the instrument
+    would give.
+
+    An image that is only a weighted adjoint has its `weighting` and robustness. `sigma_source` says where sigma came
+    from: "given", or the name of the estimator.
+
+    With several channels `cube` is (..., channels, H, W), `image` is its mean, and the entries for each frame have a
+    last axis of channels. `gains` and `outliers`, each (..., M), and `notes` hold what a method found in the data.
+    They are None if it does not look.
+    """
+
+    image: np.ndarray
+    std: np.ndarray | None
+    sigma: float | np.ndarray
+    chi2: float | np.ndarray
+    converged: bool | np.ndarray
+    warnings: tuple[str, ...]
+    seconds: float
+    method: str
+    fits: bool | np.ndarray = True
+    plausible: bool | np.ndarray = True
+    weighting: tuple[Literal["natural", "uniform", "robust"], float] | None = None
+    sigma_source: str | None = None
+    cube: np.ndarray | None = None
+    gains: np.ndarray | None = None
+    outliers: np.ndarray | None = None
+    notes: tuple[str, ...] | None = None

@@ -1,0 +1,1 @@
+"""The files of an optics lab: detector logs and patterns."""

@@ -1,0 +1,110 @@
+"""Any linear operator as an instrument."""
+
+import math
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+from pydantic import PositiveInt, PrivateAttr
+
+from sparsight.errors import InputError
+from sparsight.instruments.base import Instrument
+
+if TYPE_CHECKING:
+    from sparsight.linalg.operator import Operator
+    from sparsight.physics.custom.probing import Probed
+
+# Rounding on another device moves a digest by far less than this part of its size.
+_DIGEST_TOLERANCE = 1e-4
+
+
+class Custom(Instrument):
+    """An instrument whose physics is the user's own linear operator, on images of `shape`.
+
+    `forward` is a torch function from images (B, H, W) to real or complex frames (B, ...), whose `adjoint` comes from
+    autograd unless it is given. It may also be a dense or sparse matrix on images flattened by rows, a SciPy
+    `LinearOperator`, an `Operator`, or an object with `A` and `A_adjoint` on images (B, 1, H, W), as deepinv's are.
+
+    Files store no code. They hold the shape of a `frame`, and a `digest` of the responses to fixed images, by which the
+    same operator is recognised later.
+    """
+
+    kind: Literal["custom"] = "custom"
+    frame: tuple[PositiveInt, ...]
+    complex_frames: bool
+    digest: tuple[float, ...]
+    _given: tuple[Any, Any] | None = PrivateAttr(None)
+    _probed: "Probed | None" = PrivateAttr(None)
+
+    def __init__(
+        self, forward: Any = None, shape: tuple[int, int] | None = None, *, adjoint: Any = None, **stored: Any
+    ) -> None:
+        if forward is None and "digest" in stored:
+            super().__init__(shape=shape, **stored)
+            return
+        if forward is None:
+            raise InputError("a custom instrument needs its operator: make it in Python, as Custom(forward, shape)")
+        # The shape is checked before the user's code is run on it.
+        field = Instrument(kind="custom", shape=getattr(forward, "shape", None) if shape is None else shape).shape
+        probed: Probed = resolve_name("sparsight.physics.custom.probing:probe")(forward, adjoint, field, shape is None)
+        found = {"frame": probed.frame, "complex_frames": probed.operator.is_complex, "digest": probed.digest}
+        super().__init__(shape=field, **found | stored)
+        self._given, self._probed = (forward, adjoint), probed
+
+    def make_operator(self) -> "Operator":
+        if self._probed is None:
+            raise InputError(
+                "files hold only a digest of a custom operator, never its code: give the operator again in Python, as "
+                "in Reconstructor(Custom(forward, shape), model=...) or read(path, Custom(forward, shape))"
+            )
+        return self._probed.fresh_operator()
+
+    @property
+    def has_physics(self) -> bool:
+        return self._probed is not None
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.frame)
+
+    @property
+    def is_complex(self) -> bool:
+        return self.complex_frames
+
+    @property
+    def frame_shape(self) -> tuple[int, ...]:
+        return self.frame
+
+    @property
+    def dead(self) -> np.ndarray | None:
+        return None if self._probed is None else self._probed.dead
+
+    def sample_differences(self, other: Instrument) -> list[str]:
+        if not isinstance(other, Custom) or len(other.digest) != len(self.digest):
+            return ["other measurements"]
+        gap = np.linalg.norm(np.subtract(self.digest, other.digest))
+        return [] if gap <= _DIGEST_TOLERANCE * np.linalg.norm(self.digest) else ["another operator"]
+
+    def stands_for(self, recorded: Instrument) -> bool:
+        """A file's copy lacks the code, so the operator that it describes takes its place."""
+        return not recorded.has_physics and recorded.shape == self.shape and not self.sample_differences(recorded)
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        """It never changes, and the user's operator may not allow a copy."""
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Unlike the standard pickler, cloudpickle takes lambdas and a notebook's functions."""
+        import cloudpickle
+
+        return _unpickled, (cloudpickle.dumps(self._given), self.model_dump())
+
+    def __repr_args__(self) -> Any:
+        return [("shape", self.shape), ("frame", self.frame)]
+
+
+def _unpickled(code: bytes, fields: dict[str, Any]) -> Custom:
+    import cloudpickle
+
+    forward, adjoint = cloudpickle.loads(code) or (None, None)
+    return Custom(forward, adjoint=adjoint, **fields)

@@ -1,0 +1,54 @@
+"""What a first-order method needs to know of an operator, found by applying it to seeded probes."""
+
+import torch
+from torch import Tensor
+
+from sparsight.linalg.operator import Operator
+from sparsight.physics.frames import power
+
+_PROBES = 24
+_POWER_ITERATIONS = 25
+# The power method approaches the norm from below.
+_MARGIN = 1.1
+
+
+def sample_gains(operator: Operator, centred: bool = False) -> Tensor:
+    """The mean of |A[k, n]|² over the pixels n, (M,): exact where all entries have one size, else to about 30 %.
+
+    `centred` leaves out each pattern's own mean, which does not help to tell pixels apart.
+    """
+    generator, pixels = torch.Generator().manual_seed(0), operator.shape[0] * operator.shape[1]
+    points = torch.zeros(4, pixels).scatter_(1, torch.randint(pixels, (4, 1), generator=generator), 1)
+    columns = power(operator(points.view(-1, *operator.shape)))
+    if columns.min() > 0.9 * columns.max():
+        return columns.mean().expand(operator.count)
+    signs = (torch.randn(operator.shape, generator=generator).sign() for _ in range(_PROBES))
+    return torch.as_tensor(sum(power(operator(image - centred * image.mean())) for image in signs)) / (_PROBES * pixels)
+
+
+def sample_steps(operator: Operator, gains: Tensor) -> Tensor:
+    """A step for each sample, S (M,), with `‖A' S A‖ ≤ 1`.
+
+    `S_k ∝ ‖a_k‖² / Σ_j |⟨a_k, a_j⟩|²` for the rows a of A: one over the number of samples that measure the same thing.
+    Without it the crowded centre of an interferometer's coverage would set the step for all the rest.
+    """
+    generator = torch.Generator().manual_seed(0)
+    image = torch.randn(operator.shape, generator=generator)
+    dtype, overlaps = operator(image).dtype, torch.zeros_like(gains)
+    for _ in range(_PROBES):
+        overlaps += power(operator(operator.adjoint(torch.randn(len(gains), dtype=dtype, generator=generator).sgn())))
+    # A dead sample has no overlaps, and any step serves it.
+    steps = torch.where(gains > 0, gains / overlaps, (gains.sum() / overlaps.sum()))
+    steps /= steps.max()
+    return steps / squared_norm(operator, steps)
+
+
+def squared_norm(operator: Operator, weights: Tensor, without: Tensor | None = None) -> float:
+    """A little more than `‖A' diag(weights) A‖`, `without` one direction (M,) in the measurements if it is given."""
+    image = torch.randn(operator.shape, generator=torch.Generator().manual_seed(0))
+    for _ in range(_POWER_ITERATIONS):
+        values = operator(image / (image.norm() + 1e-30))
+        if without is not None:
+            values = values - without * (values * without.conj()).real.sum() / (power(without).sum() + 1e-30)
+        image = operator.adjoint(weights * values)
+    return _MARGIN * float(image.norm()) + 1e-30

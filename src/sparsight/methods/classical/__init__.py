@@ -1,0 +1,1 @@
+"""The baselines: weighted adjoints, least squares and total variation."""

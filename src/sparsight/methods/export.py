@@ -1,0 +1,110 @@
+"""A method as one ONNX file, from raw measurements to the image.
+
+The graph is traced from the method itself, for one frame, and scanned over the frames.
+"""
+
+import logging
+import os
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sparsight import __version__
+from sparsight.errors import InputError
+from sparsight.files.atomic import atomic_output, check_output
+from sparsight.instruments.learned import Learned
+from sparsight.instruments.spider import Spider
+from sparsight.methods.reconstructor import Reconstructor
+from sparsight.methods.table import METHODS, find_method
+from sparsight.physics.frames import Frames
+
+_OPSET = 18
+# Protocol buffers end at 2 GB.
+_MAX_BYTES = 2**31 - 2**24
+
+
+class _OneFrame(nn.Module):
+    """What `Reconstructor` does around a method, for finite float32 values with no sigma and no flags."""
+
+    def __init__(self, imager: Reconstructor) -> None:
+        super().__init__()
+        self.method, self._instrument = imager.module, imager.instrument
+        self._keeps_units = find_method(imager.method).needs == "nothing"
+
+    def forward(self, frame: Tensor) -> Tensor:
+        instrument, values, scale = self._instrument, frame.reshape(1, -1), frame.new_ones(())
+        if isinstance(instrument, Learned) and instrument.offset is not None and instrument.gain is not None:
+            values = ((values.double() - torch.tensor(instrument.offset)) * torch.tensor(instrument.gain)).float()
+        if not self._keeps_units:
+            peak = values.abs().amax(1).clamp(min=1e-37)
+            scale = peak * ((values / peak).square().sum() / instrument.count).sqrt()
+            values = values / scale.clamp(min=1e-37)
+        values = torch.view_as_complex(values.view(1, -1, 2)) if instrument.is_complex else values
+        return self.method(Frames(values)).image[0] * scale
+
+
+def export(imager: Reconstructor, path: str | os.PathLike[str]) -> None:
+    """Write `imager` as ONNX. Its input is float32, (frames, M), or (frames, M, 2) for complex data."""
+    if not isinstance(imager, Reconstructor):
+        raise InputError(f"this is a {type(imager).__name__}: give a Reconstructor(instrument, method)")
+    check_output(path := Path(path), suffixes=[".onnx"])
+    _require_direct(imager)
+    try:
+        import onnx
+        import onnxscript  # noqa: F401 (torch's exporter needs it)
+    except ImportError:
+        raise InputError("export needs onnx: run pip install 'sparsight[export]'") from None
+
+    instrument, module = imager.instrument, _OneFrame(imager).eval()
+    pairs = instrument.is_complex or (isinstance(instrument, Learned) and instrument.complex_frames)
+    count = instrument.count * (1 + instrument.is_complex)
+    frame = torch.randn((count // 2, 2) if pairs else (count,), generator=torch.Generator().manual_seed(0))
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with torch.no_grad(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        # Whatever the method makes on first use must exist before it is traced.
+        module(frame.to(imager.device))
+        # The exporter's own optimiser would drop the tiny terms that keep blank frames finite.
+        program = torch.onnx.export(
+            module, (frame.to(imager.device),), dynamo=True, opset_version=_OPSET, optimize=False, verbose=False
+        )
+    assert program is not None
+    if sum(getattr(each.const_value, "nbytes", 0) for each in program.model.graph.initializers.values()) > _MAX_BYTES:
+        raise InputError("this model needs more than the 2 GB of one ONNX file: use fewer pixels or samples")
+
+    model, make = program.model_proto, onnx.helper
+    for part in (model.graph, *model.graph.node, *model.graph.value_info):
+        # These hold the paths of the source files.
+        del part.metadata_props[:]
+    # onnxruntime cannot fold a CastLike of constants, and prints a warning for each.
+    types = {value.name: value.type.tensor_type.elem_type for value in model.graph.value_info}
+    for node in model.graph.node:
+        if node.op_type == "CastLike" and types.get(node.input[1]):
+            node.op_type = "Cast"
+            node.attribute.append(make.make_attribute("to", types[node.input.pop()]))
+    scan = make.make_node("Scan", ["measurements"], ["images"], body=model.graph, num_scan_inputs=1)
+    ends = [
+        [make.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["frames", *shape])]
+        for name, shape in (("measurements", frame.shape), ("images", instrument.shape))
+    ]
+    model.graph.CopyFrom(make.make_graph([scan], imager.method, ends[0], ends[1]))
+    model.producer_name, model.producer_version = "sparsight", __version__
+    with atomic_output(path) as temporary:
+        temporary.write_bytes(model.SerializeToString())
+
+
+def _require_direct(imager: Reconstructor) -> None:
+    if not find_method(imager.method).exports:
+        able = ", ".join(name for name, method in METHODS.items() if method.exports)
+        raise InputError(f"{imager.method} cannot be exported: choose from {able}")
+    step = getattr(imager.module, "step", None)
+    if isinstance(imager.instrument, Spider) and np.any(imager.instrument.dead):
+        raise InputError("dead lenslets need an iterative solve, which cannot be exported: leave them out")
+    if step is not None and not step.direct:
+        raise InputError(
+            f"for this {imager.instrument.kind} instrument {imager.method} needs an iterative solve, which cannot be "
+            "exported: use fewer samples or, for Hadamard patterns, wiener-net"
+        )

@@ -1,0 +1,1 @@
+"""The methods that have trained weights."""

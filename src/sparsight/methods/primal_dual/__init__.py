@@ -1,0 +1,1 @@
+"""The method `primal-dual`: sparse, non-negative images."""

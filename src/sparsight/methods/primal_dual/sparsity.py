@@ -1,0 +1,75 @@
+"""The sparsity penalty `Σ w |Ψ' x|` on the SARA dictionary, and its weights."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pywt
+import torch
+from torch import Tensor
+
+from sparsight.linalg.linear_maps import Constant
+from sparsight.linalg.wavelets import Band, Sara
+
+# In an extended scene, the weight of the pixels and the coarsest bands, which are not sparse there.
+_DENSE_WEIGHT = 1 / 64
+
+
+class Sparsity:
+    """For a compact scene every weight is 1 but the pixels'. On a non-negative image their term is the total flux,
+    which keeps the sky empty.
+
+    That would darken an `extended` scene, whose mean the data may barely fix. There the dictionary sees the image less
+    its mean, the pixels and coarsest bands count little, and dbN's details count 1 / N, which suits sharp edges.
+
+    Coefficients and weights are one array per band, broadcasting to (*band.shape, B).
+    """
+
+    def __init__(self, shape: tuple[int, int], levels: int, extended: bool, pixel_weight: float = 1.0) -> None:
+        self.dictionary, self._extended = Sara(shape, levels), extended
+        weights = [
+            _extended_weights(band) if extended else np.full(1, pixel_weight if band.kind == "pixels" else 1.0)
+            for band in self.dictionary.bands
+        ]
+        self._weights = [Constant(weight) for weight in weights]
+        # What the bases together charge for one fine feature.
+        self.fine_weight = sum(
+            float(weight.mean()) * max(1, len(band.wavelets))
+            for band, weight in zip(self.dictionary.bands, weights, strict=True)
+            if band.kind != "coarse" and band.level <= 1
+        )
+
+    def weights(self, like: Tensor) -> list[Tensor]:
+        return [weight.like(like) for weight in self._weights]
+
+    def reweighted(self, images: Tensor, softness: float) -> list[Tensor]:
+        """`w δ / (δ + |c|)` for the images' coefficients c, δ being `softness` times a band's root mean square."""
+        weights = []
+        for weight, band in zip(self.weights(images), self.analyse(images), strict=True):
+            knee = softness * band.square().mean((-3, -2), keepdim=True).sqrt() + 1e-30
+            weights.append(weight * knee / (knee + band.abs()))
+        return weights
+
+    def analyse(self, images: Tensor) -> Iterator[Tensor]:
+        for band, flat in zip(self.dictionary.bands, self.dictionary.analyse(self._centre(images)), strict=True):
+            yield flat.view(*band.shape, -1)
+
+    def synthesise(self, coefficients: Sequence[Tensor]) -> Tensor:
+        return self._centre(self.dictionary.synthesise([band.flatten(0, -2) for band in coefficients]))
+
+    def value(self, images: Tensor, weights: Sequence[Tensor]) -> Tensor:
+        """The penalty, (B, 1)."""
+        return total(*(band.abs_().mul_(w) for band, w in zip(self.analyse(images), weights, strict=True)))
+
+    def _centre(self, images: Tensor) -> Tensor:
+        return images - images.mean((1, 2), keepdim=True) if self._extended else images
+
+
+def total(*bands: Tensor) -> Tensor:
+    """Each frame's sum over the bands, (B, 1)."""
+    return torch.stack([band.sum(tuple(range(band.ndim - 1))) for band in bands], dim=1).sum(1, keepdim=True)
+
+
+def _extended_weights(band: Band) -> np.ndarray:
+    if band.kind != "details":
+        return np.full(1, _DENSE_WEIGHT)
+    return np.array([2 / pywt.Wavelet(name).dec_len for name in band.wavelets]).reshape(-1, 1, 1, 1)

@@ -1,1 +1,0 @@
-"""Measurement operators as torch modules, and simulation through them."""

@@ -1,0 +1,1 @@
+"""How each family of instruments measures, and what it can compute quickly."""

@@ -1,0 +1,1 @@
+"""Interferometers, which sample an image's Fourier transform."""

@@ -1,0 +1,1 @@
+"""Single-pixel cameras with Hadamard patterns."""

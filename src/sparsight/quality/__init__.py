@@ -1,1 +1,0 @@
-"""Image metrics and plots. Nothing here imports torch."""

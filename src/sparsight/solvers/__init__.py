@@ -1,1 +1,0 @@
-"""Inverses that need no training."""

@@ -1,0 +1,135 @@
+import numpy as np
+import pytest
+import torch
+from sparsight.solvers import calibration, subset, wiener_step
+
+import sparsight as ss
+from sparsight.physics.fourier.gram import Gram
+from sparsight.physics.wiener.filter import WienerStep
+
+RANDOM = np.random.default_rng(0)
+# One of each way to factorise: four blocks or two, with or without rays, and with repeated samples.
+INSTRUMENTS = {
+    "odd spokes": ss.Spider(spokes=7, lenslets=12, bins=5, shape=(20, 17)),
+    "even spokes": ss.Spider(spokes=8, lenslets=8, bins=2, shape=(15, 16)),
+    "scattered": ss.Interferometer(RANDOM.uniform(-3, 3, (90, 2)), (13, 18)),
+    "skew rays": ss.Interferometer(
+        np.concatenate([np.outer(np.linspace(0.1, 2, 24), [np.cos(a), np.sin(a)]) for a in (0.3, 1.1, 2.5)]), (16, 16)
+    ),
+}
+
+
+@pytest.fixture(params=["factorised", "iterative"])
+def solver(request, monkeypatch):
+    if request.param == "iterative":
+        monkeypatch.setattr(wiener_step, "MAX_ROWS", 0)
+
+
+@pytest.mark.parametrize("noise_kind", ["even", "uneven", "flagged"])
+@pytest.mark.parametrize("name", INSTRUMENTS)
+def test_the_step_equals_a_dense_solve(name, noise_kind, solver, direct_sum):
+    instrument, generator = INSTRUMENTS[name], np.random.default_rng(1)
+    step = WienerStep(instrument, ss.operator(instrument))
+    basis = np.kron(*step.prior.bases)
+    covariance = basis.T * step.prior.spectrum.ravel() @ basis
+    matrix = direct_sum(instrument.uv, instrument.shape)
+    np.testing.assert_allclose(
+        step.variances.array, np.einsum("mi,ij,mj->m", matrix, covariance, matrix.conj()).real, rtol=0.03
+    )
+
+    noise = 1e-3 * (generator.uniform(0.3, 9, (1, instrument.count)) if noise_kind == "uneven" else np.ones((1, 1)))
+    good = generator.random((1, instrument.count)) > (0.2 if noise_kind == "flagged" else -1)
+    values = matrix @ generator.multivariate_normal(np.zeros(len(covariance)), covariance, method="eigh")
+    values = values + np.sqrt(noise / 2) * (generator.standard_normal((1, instrument.count, 2)) @ [1, 1j])
+    rows = np.vstack([matrix.real[good[0]], matrix.imag[good[0]]])
+    variances = np.tile(np.broadcast_to(noise / 2, good.shape)[good], 2)
+    data = np.concatenate([values.real[good], values.imag[good]])
+    expected = covariance @ rows.T @ np.linalg.solve(rows @ covariance @ rows.T + np.diag(variances), data)
+
+    flags = torch.tensor(good, dtype=torch.float32) if noise_kind == "flagged" else None
+    found, converged = step(
+        torch.tensor(values, dtype=torch.complex64), torch.tensor(noise, dtype=torch.float32), flags
+    )
+    assert converged is None or converged.all()
+    assert np.linalg.norm(found.numpy().ravel() - expected) < 2e-3 * np.linalg.norm(expected)
+
+
+def test_the_prior_follows_its_power_law():
+    prior = WienerStep(ss.Interferometer([[3, 3]], (64, 64)), ss.operator(ss.Interferometer([[3, 3]], (64, 64)))).prior
+    frequencies = np.arange(33) / 128
+    ratio = prior.spectrum[:33, :33] * (frequencies[:, None] ** 2 + frequencies**2 + 64.0**-2) ** 1.25
+    assert ratio.max() / ratio.min() < 1.15
+
+
+@pytest.mark.parametrize("flagged", [False, True])
+@pytest.mark.parametrize("snr", [10, 30, 50])
+def test_noise_is_estimated_where_there_are_spare_modes(snr, flagged, solver, photograph):
+    spider = ss.Spider(spokes=11, shape=(32, 32))
+    observation = ss.simulate(spider, photograph(spider.shape), snr, seed=0)
+    result = ss.Reconstructor(spider, "wiener")(observation.values, flags=flagged & (np.arange(spider.count) % 7 == 0))
+    assert result.sigma == pytest.approx(observation.sigma, rel=0.06)
+    assert 0.7 < result.chi2 < 1.1
+
+
+@pytest.mark.parametrize("snr", [10, 55])
+def test_the_published_spider_gives_sigma_without_bias(snr, photograph):
+    spider = ss.Spider()
+    observation = ss.simulate(spider, np.stack([photograph(spider.shape)] * 12), snr, seed=0)
+    ratios = ss.Reconstructor(spider, "wiener")(observation.values).sigma / observation.sigma[:, 0]
+    assert abs(ratios.mean() - 1) < 0.01
+    assert ratios.std() < 0.02
+
+
+@pytest.mark.parametrize("snr", [10, 30, 50])
+def test_a_few_spokes_give_the_noise_of_a_spider_too_large_to_factorise(snr, photograph, monkeypatch):
+    monkeypatch.setattr(wiener_step, "MAX_ROWS", 300)
+    monkeypatch.setattr(wiener_step, "_SAMPLES_FOR_NOISE", 400)
+    monkeypatch.delattr(calibration, "_sigma_from_misfit")
+    spider = ss.Spider(spokes=21, shape=(32, 32))
+    observation = ss.simulate(spider, photograph(spider.shape), snr, seed=0)
+    assert ss.Reconstructor(spider, "wiener")(observation.values).sigma == pytest.approx(observation.sigma, rel=0.08)
+
+
+@pytest.mark.parametrize("choose", [subset.shortest, subset.diagonal_spokes])
+@pytest.mark.parametrize("spokes", [36, 37])
+def test_subsets_keep_the_mirror_symmetry_that_makes_them_cheap(choose, spokes):
+    spider = ss.Spider(spokes=spokes)
+    part = choose(spider, 1001).instrument
+    assert 1001 <= part.count < 2000
+    assert Gram(part.uv, part.shape).blocks == 4
+    assert choose(spider, 4000) is None
+    assert choose(ss.Spider(taper=True), 1000) is None
+
+
+@pytest.mark.parametrize("given", ["nothing", "flags", "sigmas", "flags on the core"])
+def test_wiener_net_loses_little_by_starting_from_a_core(given, photograph):
+    spider, generator = ss.Spider(shape=(64, 64), spokes=21, bins=4), np.random.default_rng(0)
+    truth, radii = photograph(spider.shape), np.hypot(*spider.uv.T)
+    observation = ss.simulate(spider, truth, 30, seed=0)
+    extra = {
+        "nothing": {},
+        "flags": {"flags": generator.random(spider.count) < 0.2},
+        "sigmas": {"sigma": observation.sigma * generator.uniform(1, 2, spider.count)},
+        "flags on the core": {"flags": radii < np.median(radii)},
+    }[given]
+    exact, quick = (ss.Reconstructor(spider, core=core)(observation.values, **extra) for core in (None, 450))
+    assert np.allclose(exact.image, quick.image, atol=3e-3) == (given == "flags on the core")
+    assert quick.converged
+    assert (quick.image - truth).std() < 1.05 * (exact.image - truth).std()
+
+
+def test_noise_is_estimated_from_the_likelihood_where_no_mode_is_spare(photograph):
+    array = ss.Interferometer(np.random.default_rng(2).uniform(-3, 3, (600, 2)) ** 3 / 9, (64, 64))
+    array = ss.Interferometer(array.uv[np.abs(array.uv).max(axis=1) > 0.5], array.shape)
+    assert WienerStep(array, ss.operator(array)).modes.spare < 200
+    observation = ss.simulate(array, photograph(array.shape), snr=10, seed=0)
+    assert ss.Reconstructor(array, "wiener")(observation.values).sigma == pytest.approx(observation.sigma, rel=0.3)
+
+
+def test_a_solve_that_runs_out_of_iterations_says_so(monkeypatch, photograph):
+    monkeypatch.setattr(wiener_step, "_ITERATIONS", 2)
+    spider = INSTRUMENTS["odd spokes"]
+    observation = ss.simulate(spider, photograph(spider.shape), seed=0)
+    result = ss.Reconstructor(spider, "wiener")(observation, flags=np.arange(spider.count) < 60)
+    assert result.converged is False
+    assert "before it converged" in result.warnings[0]
