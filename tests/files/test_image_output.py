@@ -7,8 +7,7 @@ from astropy.io import fits
 from PIL import Image, ImageSequence
 
 from sparsight.errors import InputError
-from sparsight.files.images.output import OUTPUT_SUFFIXES, image_output
-from sparsight.files.images.tiff import allocate_tiff
+from sparsight.files.images.output import OUTPUT_SUFFIXES, allocate_tiff, image_output
 
 RAMP = np.linspace(0, 1, 35, dtype=np.float32).reshape(5, 7)
 

@@ -12,7 +12,8 @@ from sparsight.files.lab.log_options import NO_OPTIONS, LogOptions
 from sparsight.files.lab.logs import read_log
 from sparsight.files.npy import StoredArray
 from sparsight.files.npz import open_npz
-from sparsight.files.recording import Array, Recording
+from sparsight.files.picture_frames import holds_pictures, open_picture_array
+from sparsight.files.recording import Array, Recording, whole
 from sparsight.files.variables import Misfit
 from sparsight.instruments.base import Instrument
 from sparsight.instruments.learned import Learned
@@ -34,8 +35,7 @@ def open_npy(path: Path, instrument: Instrument | None, options: LogOptions = NO
         if fits and values.dtype.kind in "iuf" and not (options.frames or options.column or options.variable):
             return _prepared(path, Scans(values.read()), instrument, options)
         return open_arrays(path, instrument, options)
-    _refuse_options(options)
-    return as_recorded(path, instrument, values)
+    return as_recorded(path, instrument, values, options)
 
 
 def open_archive(path: Path, instrument: Instrument | None, options: LogOptions = NO_OPTIONS) -> Recording:
@@ -44,7 +44,7 @@ def open_archive(path: Path, instrument: Instrument | None, options: LogOptions 
         names = archive.namelist()
     own = {"format.npy", "instrument.npy"} & set(names) and "values.npy" in names
     if instrument is None or own or any(name.endswith(".pkl") for name in names):
-        _refuse_options(options)
+        options.allow_only()
         return open_npz(path)
     return open_arrays(path, instrument, options)
 
@@ -54,28 +54,26 @@ def open_arrays(path: Path, instrument: Instrument | None, options: LogOptions =
     camera = _required(instrument, "bare values")
     if isinstance(camera, SinglePixel | Learned) and _is_log(camera):
         return open_table(path, camera, options)
-    _refuse_options(options, "variable")
+    rest = options.model_copy(update={"variable": None, "decimal": None})
 
     def find(sheet: Sheet) -> Scans:
         values = sheet.values
-        if values.ndim == 2 and values.shape[1] != camera.count and values.dtype.kind == "c":
-            values = values.T if len(values) == camera.count else values
+        is_upright = values.ndim == 2 and len(values) == camera.count != values.shape[1]
+        if is_upright and (values.dtype.kind == "c" or values.shape[1] == 1):
+            values = values.T
         try:
             as_recorded(path, camera, values)
         except InputError as error:
             raise Misfit(str(error)) from None
         return Scans(values)
 
-    return as_recorded(path, camera, read_log(path, options, find).readings)
+    return as_recorded(path, camera, read_log(path, options, find).readings, rest)
 
 
 def open_table(path: Path, instrument: Instrument | None, options: LogOptions = NO_OPTIONS) -> Recording:
     """The log of a single-pixel camera, or of an instrument that was learned from pairs."""
     if not isinstance(instrument, SinglePixel | Learned):
-        raise InputError(
-            "a text table is read as a detector's log, which needs its camera: give a single-pixel --instrument, or a "
-            "--model that was trained on pairs"
-        )
+        return open_arrays(path, instrument, options)
     scans = read_log(path, options, lambda sheet: find_scans(sheet, instrument, instrument.count, options))
     return _prepared(path, scans, instrument, options)
 
@@ -89,12 +87,21 @@ def _prepared(path: Path, scans: Scans, camera: SinglePixel | Learned, options: 
     )
 
 
-def as_recorded(path: Path, instrument: Instrument, values: Array) -> Recording:
+def as_recorded(path: Path, instrument: Instrument, values: Array, options: LogOptions = NO_OPTIONS) -> Recording:
+    """Make a recording of rows (..., M), or of frames in the shape in which the instrument records them.
+
+    Complex values may also be real, with one more axis that holds the real part and then the imaginary one.
+    """
+    if holds_pictures(instrument, values):
+        return open_picture_array(path, instrument, whole(values), options)
+    options.allow_only()
     if instrument.holds_frames(values.shape, values.dtype):
-        rows = instrument.rows(values if isinstance(values, np.ndarray) else values.read())
-        return Recording(path, instrument, rows, sigma_unit=instrument.sigma_unit)
-    pairs = instrument.is_complex and values.dtype.kind in "fiu" and values.shape[-2:] == (instrument.count, 2)
-    return Recording(path, instrument, values, pairs=pairs)
+        return Recording(path, instrument, instrument.rows(whole(values)), sigma_unit=instrument.sigma_unit)
+    may_be_parts = instrument.is_complex and values.dtype.kind in "fiu" and values.shape[-1:] == (2,)
+    if may_be_parts and instrument.holds_frames(values.shape[:-1], values.dtype):
+        real, imaginary = np.moveaxis(whole(values), -1, 0)
+        return Recording(path, instrument, instrument.rows(real + 1j * imaginary))
+    return Recording(path, instrument, values, pairs=may_be_parts and values.shape[-2:-1] == (instrument.count,))
 
 
 def _is_log(camera: SinglePixel | Learned) -> bool:
@@ -108,8 +115,3 @@ def _required(instrument: Instrument | None, content: str) -> Instrument:
             f"it holds {content} and no instrument: name the instrument that took them, as with --instrument spider"
         )
     return instrument
-
-
-def _refuse_options(options: LogOptions, *allowed: str) -> None:
-    if stated := [name for name in options.stated if name not in allowed]:
-        raise InputError(f"it is not a detector's log, so --{stated[0]} does not apply: leave that out")

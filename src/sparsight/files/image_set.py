@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 
 from sparsight.errors import InputError
 from sparsight.files.images.input import fit_image, list_images, read_image
-from sparsight.files.images.pixels import full_scale, to_grey, to_unit
+from sparsight.files.images.pixels import full_scale, luma, over_black, to_unit
 from sparsight.files.images.value_range import has_own_units
 from sparsight.files.reading import PathLike
 
 # An 8-bit file holds nothing fainter, so an array whose peak is below this is in units of its own.
 _FAINTEST = 1 / 255
-_COLOUR_MODELS = {1: "L", 3: "RGB", 4: "RGBA"}
+_CHANNEL_COUNTS = (1, 3, 4)
 
 
 class ImageSet:
@@ -60,7 +60,7 @@ class ImageSet:
         image = self._images[index]
         if isinstance(image, Path):
             return read_image(image)
-        return np.array(to_grey(to_unit(image), _COLOUR_MODELS[image.shape[-1]]), np.float32, order="C")
+        return np.array(luma(over_black(to_unit(image))), np.float32, order="C")
 
     def truth(self, index: int, shape: tuple[int, int] | None = None) -> np.ndarray:
         """An image on the range 0..1 that scores and training assume, fitted to a field of `shape` if one is given.
@@ -96,7 +96,7 @@ def as_array(given: Any) -> np.ndarray:
 
 
 def _split_batch(array: np.ndarray) -> list[np.ndarray]:
-    if array.ndim == 2 or (array.ndim == 3 and array.shape[-1] in _COLOUR_MODELS):
+    if array.ndim == 2 or (array.ndim == 3 and array.shape[-1] in _CHANNEL_COUNTS):
         return [array]
     if array.ndim in (3, 4):
         return list(array)
@@ -115,9 +115,9 @@ def _checked(given: Any, name: str) -> np.ndarray:
         raise InputError(f"{name} has no pixels (shape {image.shape}): leave it out")
     if image.ndim == 2:
         image = image[..., None]
-    elif image.ndim == 3 and image.shape[-1] not in _COLOUR_MODELS and len(image) in _COLOUR_MODELS:
+    elif image.ndim == 3 and image.shape[-1] not in _CHANNEL_COUNTS and len(image) in _CHANNEL_COUNTS:
         image = np.moveaxis(image, 0, -1)
-    if image.ndim != 3 or image.shape[-1] not in _COLOUR_MODELS:
+    if image.ndim != 3 or image.shape[-1] not in _CHANNEL_COUNTS:
         raise InputError(f"{name} has shape {image.shape}: give (H, W), or (H, W, 3) for colour")
     bad = np.argwhere(~np.isfinite(image).all(axis=-1))
     if len(bad):

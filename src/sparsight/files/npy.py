@@ -12,7 +12,6 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from sparsight.errors import InputError
-from sparsight.files.images.pixels import check_size, plane_shape, to_grey, to_unit
 from sparsight.files.reading import PICKLE_REFUSAL
 from sparsight.memory import require_memory
 
@@ -95,23 +94,6 @@ def _open_member(path: Path, name: str) -> Iterator[IO[bytes]]:
 def write_header(file: IO[bytes], shape: tuple[int, ...], dtype: str) -> None:
     """Start an array whose elements follow in row-major order."""
     npy_format.write_array_header_1_0(file, {"descr": dtype, "fortran_order": False, "shape": shape})
-
-
-def allocate_npy(path: Path, shape: tuple[int, ...]) -> tuple[int, str]:
-    """Start a float32 file. Returns the offset and type of its pixels."""
-    with path.open("wb") as file:
-        write_header(file, shape, "<f4")
-        return file.tell(), "<f4"
-
-
-def read_npy_image(path: Path) -> np.ndarray:
-    """Grey (H, W), or colour (H, W, 3) or (H, W, 4)."""
-    stored = StoredArray.from_file(path)
-    colour = sum(side != 1 for side in stored.shape) == 3 and stored.shape[-1] in (3, 4)
-    model = "RGBA"[: stored.shape[-1]] if colour else "L"
-    shape = plane_shape(stored.shape[:-1] if colour else stored.shape)
-    check_size(*shape, len(model))
-    return to_grey(to_unit(stored.read().reshape(*shape, -1)), model)
 
 
 def archive_members(path: Path) -> dict[str, zipfile.ZipInfo]:

@@ -56,22 +56,41 @@ def open_npz(path: Path) -> Recording:
 
 
 def write_npz(path: Path, shape: tuple[int, ...], parts: Iterable[Observation]) -> None:
-    """Write values of `shape` as they arrive. With several parts, sigmas and flags have a row per frame."""
-    rest: dict[str, list[np.ndarray]] = {}
+    """Write values of `shape` as they arrive, and then the instrument, the sigmas and the flags."""
+    sigmas, flags = [], []
+    part_shapes: list[tuple[int, ...]] = []
     with atomic_output(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         with archive.open("values.npy", "w", force_zip64=True) as file:
-            for index, part in enumerate(parts):
-                if index == 0:
+            for part in parts:
+                if not part_shapes:
                     write_header(file, shape, part.values.dtype.str)
-                    fields, arrays = instrument_fields(part.instrument)
                 file.write(np.ascontiguousarray(part.values).data.cast("B"))
-                for name, rows in (("sigma", part.sigma), ("flags", part.flags)):
-                    if rows is not None:
-                        rest.setdefault(name, []).append(rows)
-        members = {"format": np.array(FORMAT), "instrument": np.array(json.dumps(fields))}
-        members |= {} if part.sky is None else {"sky": np.array(part.sky.model_dump_json())}
-        members |= {_INSTRUMENT + name: array for name, array in arrays.items()}
-        members |= {name: rows[0] if len(rows) == 1 else np.concatenate(rows) for name, rows in rest.items()}
-        for name, array in members.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
-                np.lib.format.write_array(file, array, allow_pickle=False)
+                sigmas.append(part.sigma)
+                flags.append(part.flags)
+                part_shapes.append(part.values.shape)
+        fields, arrays = instrument_fields(part.instrument)
+        members = {
+            "format": FORMAT,
+            "instrument": json.dumps(fields),
+            "sky": None if part.sky is None else part.sky.model_dump_json(),
+            **{_INSTRUMENT + name: array for name, array in arrays.items()},
+            "sigma": _joined(sigmas, part_shapes),
+            "flags": _joined(flags, part_shapes),
+        }
+        for name, member in members.items():
+            if member is not None:
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                    np.lib.format.write_array(file, np.asarray(member), allow_pickle=False)
+
+
+def _joined(arrays: list[np.ndarray | None], part_shapes: list[tuple[int, ...]]) -> np.ndarray | None:
+    """Join the parts' sigmas or flags, with a row for each frame. A part without flags has none set."""
+    given = [array for array in arrays if array is not None]
+    if len(arrays) == 1 or not given:
+        return arrays[0]
+    width = max(np.atleast_1d(array).shape[-1] for array in given)
+    rows = [
+        np.broadcast_to(False if array is None else array, (*shape[:-1], width))
+        for array, shape in zip(arrays, part_shapes, strict=True)
+    ]
+    return np.concatenate(rows)

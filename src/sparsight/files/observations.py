@@ -1,7 +1,7 @@
 """Observations to and from files. A new format is one module and one row in a table here."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
@@ -10,15 +10,17 @@ from typing import Any
 from sparsight.data.observation import Observation
 from sparsight.errors import InputError
 from sparsight.files.atomic import check_output
-from sparsight.files.images.input import IMAGE_SUFFIXES
+from sparsight.files.images.input import PICTURE_SUFFIXES
 from sparsight.files.instrument_spec import read_instrument
 from sparsight.files.lab.log_options import NO_OPTIONS, LogOptions
+from sparsight.files.picture_frames import open_pictures, picture_shape
 from sparsight.files.reading import first_bytes, reading
 from sparsight.files.recording import Recording
 from sparsight.files.tables import TABLE_SUFFIXES
 from sparsight.files.telescope.settings import NO_SETTINGS, VisibilitySettings
 from sparsight.instruments.base import Instrument, require_instrument
 from sparsight.instruments.identity import differences
+from sparsight.instruments.interferometer import Interferometric
 from sparsight.settings import refuse_unknown
 
 # Imported on use. A reader maps (path, instrument or None, log options) to a `Recording`; a writer takes
@@ -66,17 +68,12 @@ def open_recording(
                 )
             recording = open_visibilities(path, instrument or default, sky, log.decimal)
         else:
-            first_bytes(path)
-            if (reader := READERS.get(path.suffix.lower())) is None:
-                if path.suffix.lower() in IMAGE_SUFFIXES:
-                    raise InputError("it is an image, not measurements: make those from it with `sparsight simulate`")
-                known = ", ".join([*READERS, *TELESCOPE_SUFFIXES])
-                raise InputError(f"its suffix names no format of measurements: give one of {known}")
+            reader = _reader(path, instrument or default)
             if sky.given:
                 raise InputError(
                     f"it is not a telescope's file, so --{sky.given[0].replace('_', '-')} does not apply: leave it out"
                 )
-            recording = resolve_name(f"sparsight.files.{reader}")(path, instrument or default, log)
+            recording = reader(path, instrument or default, log)
         if instrument is not None and instrument.stands_for(recording.instrument):
             return replace(recording, instrument=instrument)
         if instrument is not None and (found := differences(recording.instrument, instrument)):
@@ -86,14 +83,39 @@ def open_recording(
     return recording
 
 
+def _reader(path: Path, instrument: Instrument | None) -> Callable[..., Recording]:
+    takes_pictures = picture_shape(instrument) is not None
+    if takes_pictures and path.is_dir():
+        return open_pictures
+    first_bytes(path)
+    suffix = path.suffix.lower()
+    if suffix in READERS:
+        return resolve_name(f"sparsight.files.{READERS[suffix]}")
+    if suffix not in PICTURE_SUFFIXES:
+        known = ", ".join([*READERS, *(PICTURE_SUFFIXES if takes_pictures else TELESCOPE_SUFFIXES)])
+        raise InputError(f"its suffix names no format of measurements: give one of {known}")
+    if not takes_pictures:
+        raise InputError(
+            "it is an image, not measurements: make those from it with `sparsight simulate`, or, if it is a blurred or "
+            "lensless camera's frame, name that camera with --instrument"
+        )
+    return open_pictures
+
+
 def holds_visibilities(path: Path, instrument: Instrument | None) -> bool:
-    """By its name, or by its starting as FITS does. A plain table does unless a camera is named."""
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    """Tell by its name or its first bytes whether a file is a telescope's.
+
+    A text table is, unless an instrument is named that is no interferometer. A FITS file is, unless the instrument's
+    frames are pictures.
+    """
     if path.is_dir():
         return (path / "table.dat").exists()
-    if suffix not in READERS and path.is_file() and first_bytes(path).startswith(b"SIMPLE"):
-        return True
-    return suffix in TELESCOPE_SUFFIXES or (suffix in TABLE_SUFFIXES and (instrument is None or instrument.is_complex))
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in TABLE_SUFFIXES:
+        return instrument is None or isinstance(instrument, Interferometric)
+    if suffix in READERS or (suffix in PICTURE_SUFFIXES and picture_shape(instrument) is not None):
+        return False
+    return suffix in TELESCOPE_SUFFIXES or (path.is_file() and first_bytes(path).startswith(b"SIMPLE"))
 
 
 def write(path: str | os.PathLike[str], observation: Observation) -> None:

@@ -22,7 +22,8 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        # Blocks for one file may lie within one another.
+        raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
     except PermissionError:
         raise InputError(f"{path}: you may not read it: change its permissions") from None
     except MemoryError:

@@ -63,8 +63,8 @@ class Recording:
 
     def read(self) -> Observation:
         with reading(self.path, "observation"):
-            sigma, flags = (None if array is None else _whole(array) for array in (self.sigma, self.flags))
-            return Observation(self._complex(_whole(self.values)), self.instrument, sigma, flags, sky=self.sky)
+            sigma, flags = (None if array is None else whole(array) for array in (self.sigma, self.flags))
+            return Observation(self._complex(whole(self.values)), self.instrument, sigma, flags, sky=self.sky)
 
     def parts(self, frames: int = _SAMPLES_PER_PART) -> Iterator[Observation]:
         """Checked observations (n, M) of at most `frames` frames and about a million samples, in row-major order."""
@@ -89,7 +89,7 @@ class Recording:
         if array is None:
             return repeat(None)
         if math.prod(array.shape[:-1]) == 1:
-            return repeat(_whole(array).reshape(-1))
+            return repeat(whole(array).reshape(-1))
         return self._rows(array, array.shape[-1:], count)
 
     def _rows(self, array: Array, frame_shape: tuple[int, ...], count: int) -> Iterator[np.ndarray]:
@@ -98,7 +98,7 @@ class Recording:
             yield from array.parts(leading, count)
             return
         outer = self.shape[:-1] or (1,)
-        spread = np.broadcast_to(_whole(array), (*outer, *frame_shape))
+        spread = np.broadcast_to(whole(array), (*outer, *frame_shape))
         for first in range(0, self.frames, count):
             yield spread[np.unravel_index(np.arange(first, min(first + count, self.frames)), outer)]
 
@@ -110,5 +110,6 @@ class Recording:
         return parts.view(np.complex64 if single else np.complex128)[..., 0]
 
 
-def _whole(array: Array) -> np.ndarray:
+def whole(array: Array) -> np.ndarray:
+    """Load an array if it is still on disk."""
     return array.read() if isinstance(array, StoredArray) else array

@@ -10,7 +10,8 @@ import numpy as np
 
 from sparsight.errors import InputError
 from sparsight.files.npy import StoredArray
-from sparsight.files.reading import first_bytes
+from sparsight.files.reading import first_bytes, reading
+from sparsight.files.tables import TABLE_SUFFIXES, read_table
 from sparsight.memory import require_memory
 from sparsight.settings import suggest
 
@@ -22,6 +23,21 @@ Found = TypeVar("Found")
 
 class Misfit(InputError):
     """An array's shape is not the one that is looked for, so another array of the file may be meant."""
+
+
+def read_named_array(
+    path: Path, variable: str | None, fit: Callable[[np.ndarray], np.ndarray] = np.asarray
+) -> np.ndarray:
+    """Read the array that an instrument file names: a text table, or the one variable that `fit` accepts."""
+    with reading(path, f"{path.suffix} file"):
+        first_bytes(path)
+        if path.suffix.lower() in TABLE_SUFFIXES:
+            variables = {"": read_table(path).values}
+        elif path.suffix.lower() in ARRAY_SUFFIXES:
+            variables = read_variables(path)
+        else:
+            raise InputError(f"its suffix names no format of arrays: give {', '.join(ARRAY_SUFFIXES + TABLE_SUFFIXES)}")
+        return choose_variable(variables, variable, fit, 'with variable = "NAME" in the instrument file')[1]
 
 
 def read_variables(path: Path) -> dict[str, np.ndarray]:

@@ -1,29 +1,68 @@
-"""Images out, written as they are made. Arrays keep their row order in every format."""
+"""Images are written here, as they are made. Arrays keep their row order in every format."""
 
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from pkgutil import resolve_name
 
 import numpy as np
+from PIL import Image
 
 from sparsight.errors import InputError
 from sparsight.files.atomic import atomic_output, require_space, writing
 from sparsight.files.images.pixels import to_float32
+from sparsight.files.npy import write_header
 
-# Imported on use. Each lays out a float32 file of a given shape, and returns the offset and type of its pixels.
-_ALLOCATORS = {
-    ".npy": "npy:allocate_npy",
-    ".fits": "images.fits:allocate_fits",
-    ".tif": "images.tiff:allocate_tiff",
-    ".tiff": "images.tiff:allocate_tiff",
-}
+_FITS_BLOCK = 2880
+
+
+def allocate_npy(path: Path, shape: tuple[int, ...]) -> tuple[int, str]:
+    """Start a float32 .npy file, and return the offset and the type of its pixels."""
+    with path.open("wb") as file:
+        write_header(file, shape, "<f4")
+        return file.tell(), "<f4"
+
+
+def allocate_tiff(path: Path, shape: tuple[int, ...]) -> tuple[int, str]:
+    """Make a float32 TIFF file with a page per frame, and return the offset and the type of its pixels."""
+    from tifffile import imwrite
+
+    placed = imwrite(path, shape=shape, dtype="<f4", byteorder="<", photometric="minisblack", returnoffset=True)
+    assert placed is not None
+    return placed[0], "<f4"
+
+
+def allocate_fits(path: Path, shape: tuple[int, ...], extension: str | None = None) -> tuple[int, str]:
+    """Add a float32 image, the primary one or a named `extension`, and return the offset and the type of its pixels.
+
+    The header is written without astropy, whose import would slow `reconstruct` by a tenth.
+    """
+    axes = {f"NAXIS{axis}": length for axis, length in enumerate(reversed(shape), 1)}
+    layout = {"BITPIX": -32, "NAXIS": len(shape), **axes}
+    if extension is None:
+        cards = {"SIMPLE": "T", **layout, "EXTEND": "T"}
+    else:
+        # Texts are quoted and start on the left, and all other values end on the right.
+        kind, name = (f"'{text:<8}'".ljust(20) for text in ("IMAGE", extension))
+        cards = {"XTENSION": kind, **layout, "PCOUNT": 0, "GCOUNT": 1, "EXTNAME": name}
+    header = "".join(f"{key:<8}= {value:>20}".ljust(80) for key, value in cards.items()) + "END"
+    with path.open("ab") as file:
+        file.write(header.ljust(_whole_blocks(len(header))).encode("ascii"))
+        offset = file.tell()
+        file.truncate(offset + _whole_blocks(4 * math.prod(shape)))
+    return offset, ">f4"
+
+
+def _whole_blocks(length: int) -> int:
+    return length + -length % _FITS_BLOCK
+
+
+_ALLOCATORS = {".npy": allocate_npy, ".fits": allocate_fits, ".tif": allocate_tiff, ".tiff": allocate_tiff}
 OUTPUT_SUFFIXES = (*_ALLOCATORS, ".png")
 
 
 def output_paths(path: Path, frames: int) -> list[Path]:
-    """The files that `frames` images make: `path` itself, except that PNG takes one numbered file a frame."""
+    """List the files that `frames` images make: `path` itself, except that PNG takes one numbered file a frame."""
     if path.suffix.lower() != ".png" or frames == 1:
         return [path]
     digits = max(4, len(str(frames - 1)))
@@ -32,7 +71,7 @@ def output_paths(path: Path, frames: int) -> list[Path]:
 
 @contextmanager
 def image_output(path: Path, shape: tuple[int, ...], stretch: bool = False) -> Iterator["ArrayOutput | PngOutput"]:
-    """An output for images of `shape`, (..., H, W), whose files appear when the block ends well.
+    """Open an output for images of `shape`, (..., H, W), whose files appear when the block ends well.
 
     `stretch` makes PNG files span their own values even where those lie in 0..1.
     """
@@ -43,13 +82,12 @@ def image_output(path: Path, shape: tuple[int, ...], stretch: bool = False) -> I
 
 
 class ArrayOutput:
-    """One float32 file for all frames. A FITS file takes the error map too, in an extension named STD."""
+    """This output is one float32 file for all frames. A FITS file also takes the error map, as extension STD."""
 
     def __init__(self, path: Path, shape: tuple[int, ...], files: ExitStack) -> None:
         self._path, self._shape = path, shape
         self._temporary = files.enter_context(atomic_output(path))
-        self._allocate = resolve_name(f"sparsight.files.{_ALLOCATORS[path.suffix.lower()]}")
-        self._places = [self._allocate(self._temporary, shape)]
+        self._places = [_ALLOCATORS[path.suffix.lower()](self._temporary, shape)]
         self._written = 0
 
     def add(self, images: np.ndarray, std: np.ndarray | None = None) -> None:
@@ -62,7 +100,7 @@ class ArrayOutput:
         with writing(self._path):
             if len(planes) > len(self._places):
                 require_space(self._path, 8 * math.prod(self._shape))
-                self._places.append(self._allocate(self._temporary, self._shape, "STD"))
+                self._places.append(allocate_fits(self._temporary, self._shape, "STD"))
             with self._temporary.open("r+b") as file:
                 for plane, (offset, dtype) in zip(planes, self._places, strict=True):
                     file.seek(offset + self._written)
@@ -75,7 +113,7 @@ class ArrayOutput:
 
 
 class PngOutput:
-    """One 8-bit file a frame. Each shows 0..1 if its image roughly lies there, and else the image's own range."""
+    """This output is one 8-bit file a frame, which shows 0..1 if the image roughly lies there, or else its range."""
 
     def __init__(self, path: Path, shape: tuple[int, ...], files: ExitStack, stretch: bool) -> None:
         self._paths = output_paths(path, math.prod(shape[:-2]))
@@ -84,12 +122,12 @@ class PngOutput:
 
     def add(self, images: np.ndarray, std: np.ndarray | None = None) -> None:
         """Append frames (n, H, W). A PNG file has no place for `std`."""
-        from sparsight.files.images.pictures import write_png
-
         for image in images:
             unit = not self._stretch and _roughly_unit(image)
             black, white = (0.0, 1.0) if unit else (float(image.min()), float(image.max()))
-            write_png(self._files.enter_context(atomic_output(self._paths[len(self._ranges)])), image, black, white)
+            levels = np.clip((image.astype(np.float64) - black) / ((white - black) or 1), 0, 1)
+            temporary = self._files.enter_context(atomic_output(self._paths[len(self._ranges)]))
+            Image.fromarray(np.rint(255 * levels).astype(np.uint8)).save(temporary, "PNG")
             self._ranges.append((black, white))
 
     def describe(self) -> str:
@@ -107,6 +145,6 @@ class PngOutput:
 
 
 def _roughly_unit(image: np.ndarray) -> bool:
-    """Whether 0..1 shows the image well: it allows for ringing at edges, but not for a black or burnt-out picture."""
+    """Tell whether 0..1 shows the image well. Ringing at edges is allowed, but not a black or burnt-out picture."""
     outside = np.count_nonzero((image < -0.1) | (image > 1.1))
     return bool(image.min() >= -0.5 and 0.1 <= image.max() <= 1.5 and outside <= 0.05 * image.size)

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from sparsight.errors import InputError
 from sparsight.files.table_dialect import Mark
 from sparsight.instruments.base import Instrument
 from sparsight.instruments.kinds import build_instrument
@@ -26,6 +27,12 @@ class LogOptions(Scan):
     @property
     def stated(self) -> list[str]:
         return list(self.model_dump(exclude_defaults=True))
+
+    def allow_only(self, *names: str) -> None:
+        """Refuse any other option, for a file that is not a detector's log."""
+        for name in self.stated:
+            if name not in names:
+                raise InputError(f"it is not a detector's log, so --{name} does not apply: leave that out")
 
     def applied(self, instrument: Instrument | None) -> Instrument | None:
         if not (isinstance(instrument, Scan) and self.scan_fields):

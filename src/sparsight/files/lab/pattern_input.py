@@ -7,15 +7,12 @@ import numpy as np
 
 from sparsight.errors import InputError
 from sparsight.files.images.input import list_images, read_image
-from sparsight.files.reading import reading
-from sparsight.files.tables import TABLE_SUFFIXES, read_table
-from sparsight.files.variables import ARRAY_SUFFIXES, Misfit, choose_variable, read_variables
+from sparsight.files.variables import Misfit, read_named_array
 from sparsight.instruments.scan import Scan
 from sparsight.memory import require_memory
 
 # Without a stated shape, images up to this side are the patterns as they are, and larger ones a display's frames.
 _LARGEST_FIELD = 256
-_BY_KEY = 'with variable = "NAME" in the instrument file'
 
 
 def read_patterns(path: Path, shape: tuple[int, ...] | None, variable: str | None, scan: Scan) -> np.ndarray:
@@ -25,9 +22,8 @@ def read_patterns(path: Path, shape: tuple[int, ...] | None, variable: str | Non
             raise InputError(f"{path}: a folder has no variables: leave variable out")
         patterns = _read_folder(path, shape)
     else:
-        with reading(path, f"{path.suffix} file"):
-            matlab = path.suffix.lower() == ".mat"
-            _, patterns = choose_variable(_arrays(path), variable, lambda each: _fit(each, shape, matlab), _BY_KEY)
+        is_matlab = path.suffix.lower() == ".mat"
+        patterns = read_named_array(path, variable, lambda array: _fit(array, shape, is_matlab))
     return _without_negatives(patterns, scan)
 
 
@@ -40,16 +36,7 @@ def read_order(path: Path, variable: str | None) -> np.ndarray:
             raise Misfit(f"order has shape {array.shape}: give whole numbers, (M,) or (M, 2)")
         return array
 
-    with reading(path, f"{path.suffix} file"):
-        return choose_variable(_arrays(path), variable, fit, _BY_KEY)[1]
-
-
-def _arrays(path: Path) -> dict[str, np.ndarray]:
-    if path.suffix.lower() in TABLE_SUFFIXES:
-        return {"": read_table(path).values}
-    if path.suffix.lower() not in ARRAY_SUFFIXES:
-        raise InputError(f"its suffix names no format of arrays: give {', '.join(ARRAY_SUFFIXES + TABLE_SUFFIXES)}")
-    return read_variables(path)
+    return read_named_array(path, variable, fit)
 
 
 def _fit(array: np.ndarray, shape: tuple[int, ...] | None, matlab: bool) -> np.ndarray:
