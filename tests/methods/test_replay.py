@@ -6,7 +6,8 @@ from sparsight.solvers import wiener_step
 import sparsight as ss
 from sparsight.linalg.linear_maps import Constant
 from sparsight.methods.replay import Replay
-from sparsight.physics.frames import Frames, normalise
+from sparsight.physics.frames import Frames
+from sparsight.physics.frames import normalise
 
 
 @pytest.mark.parametrize("settings", [{"method": "wiener"}, {"core": 300}])

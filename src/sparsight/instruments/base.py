@@ -35,6 +35,8 @@ class Instrument(Settings):
     empty_sky: ClassVar[bool] = False
     # Whether it was learned from pairs, and so stands for any instrument of the same sizes.
     from_pairs: ClassVar[bool] = False
+    # What to do where it is needed for its physics, and has none.
+    remedy_for_physics: ClassVar[str] = "name the instrument, or use two-step"
     # What its samples are called, and the signal-to-noise ratio in dB at which demonstrations show it.
     sample_name: ClassVar[str] = "samples"
     demo_snr: ClassVar[float] = 30.0

@@ -2,7 +2,7 @@
 
 import math
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import PositiveInt, PrivateAttr
@@ -29,6 +29,11 @@ class Custom(Instrument):
     same operator is recognised later.
     """
 
+    remedy_for_physics: ClassVar[str] = (
+        "files hold only a digest of a custom operator, never its code, so give the operator again in Python, as in "
+        "Reconstructor(Custom(forward, shape), model=...) or read(path, Custom(forward, shape))"
+    )
+
     kind: Literal["custom"] = "custom"
     frame: tuple[PositiveInt, ...]
     complex_frames: bool
@@ -53,10 +58,7 @@ class Custom(Instrument):
 
     def make_operator(self) -> "Operator":
         if self._probed is None:
-            raise InputError(
-                "files hold only a digest of a custom operator, never its code: give the operator again in Python, as "
-                "in Reconstructor(Custom(forward, shape), model=...) or read(path, Custom(forward, shape))"
-            )
+            raise InputError(self.remedy_for_physics)
         return self._probed.fresh_operator()
 
     @property

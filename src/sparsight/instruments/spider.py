@@ -1,7 +1,7 @@
 """The SPIDER photonic interferometer, in physical units."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
@@ -20,6 +20,8 @@ class Spider(Interferometric):
     at `bins` wavelengths spread evenly over `spectral_range`. Samples run by spoke, then baseline, then wavelength.
     The keywords from `taper` on add physical effects, and are all off by default.
     """
+
+    physics_class: ClassVar[str] = "sparsight.physics.fourier.physics:SpiderPhysics"
 
     kind: Literal["spider"] = "spider"
     spokes: int = Field(default=37, ge=1)

@@ -17,3 +17,8 @@ class TransformSettings(Settings):
         default=1.5, ge=1.125, le=4, description="the interpolation grid's size over the least possible"
     )
     kernel_width: int = Field(default=8, ge=2, le=16, description="the interpolation kernel's side, in grid cells")
+
+    @property
+    def changed_transform(self) -> list[str]:
+        """The names of those of these three settings that are not at their defaults."""
+        return [key for key, field in TransformSettings.model_fields.items() if getattr(self, key) != field.default]

@@ -1,4 +1,6 @@
-"""Preconditioned conjugate gradients, one independent problem per row."""
+"""Preconditioned conjugate gradients, with one independent problem in each row."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -6,26 +8,33 @@ from torch import Tensor
 from sparsight.linalg.linear_maps import Map
 
 
+class Solution(NamedTuple):
+    """The solutions x and their residuals `right − matrix(x)`, each (B, K), and which rows converged, (B,)."""
+
+    x: Tensor
+    residual: Tensor
+    converged: Tensor
+
+
 def conjugate_gradients(
-    matrix: Map, right: Tensor, precondition: Map, tolerance: Tensor, iterations: int
-) -> tuple[Tensor, Tensor]:
+    matrix: Map, right: Tensor, precondition: Map, tolerance: Tensor | float, iterations: int
+) -> Solution:
     """Solve `matrix(x) = right`, (B, K), for a symmetric positive definite matrix that `precondition` about inverts.
 
     A row stops once `residual · precondition(residual)` is at most its `tolerance`, (B, 1), whatever its batch.
-    Returns the solutions, and which rows converged.
     """
-    x, residual = torch.zeros_like(right), right.clone()
-    direction = precondition(residual)
-    energy = (residual * direction).sum(1, keepdim=True)
+    x, direction, residual = torch.zeros_like(right), torch.zeros_like(right), right.clone()
+    energy = torch.ones_like(right[:, :1])
+    active = torch.ones_like(energy, dtype=torch.bool)
     for _ in range(iterations):
+        preconditioned, previous = precondition(residual), energy
+        energy = torch.linalg.vecdot(residual, preconditioned)[:, None]
         active = energy > tolerance
         if not active.any():
             break
-        image = matrix(direction)
-        step = torch.where(active, energy / (direction * image).sum(1, keepdim=True), 0)
+        direction = preconditioned.addcmul(torch.where(active, energy / previous, 0), direction)
+        mapped = matrix(direction)
+        step = torch.where(active, energy / torch.linalg.vecdot(direction, mapped)[:, None], 0)
         x.addcmul_(step, direction)
-        residual.addcmul_(step, image, value=-1)
-        scaled, previous = precondition(residual), energy
-        energy = (residual * scaled).sum(1, keepdim=True)
-        direction = scaled.addcmul_(torch.where(active, energy / previous, 0), direction)
-    return x, (energy <= tolerance)[:, 0]
+        residual.addcmul_(step, mapped, value=-1)
+    return Solution(x, residual, ~active[:, 0] & energy[:, 0].isfinite())

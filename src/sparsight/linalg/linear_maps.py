@@ -52,6 +52,34 @@ def apply_linear(x: Tensor, forward: Map, adjoint: Map) -> Tensor:
     return _Linear.apply(x, forward, adjoint) if x.requires_grad and torch.is_grad_enabled() else forward(x)
 
 
+def transposed(forward: Map, zeros: Tensor) -> Map:
+    """The adjoint of a linear torch function, by autograd, for inputs like `zeros`. It may be called many times."""
+    with torch.inference_mode(False), torch.enable_grad():
+        x = zeros.clone().requires_grad_()
+        y = forward(x)
+
+    def adjoint(values: Tensor) -> Tensor:
+        with torch.inference_mode(False):
+            return torch.autograd.grad(y, x, values.to(y.dtype, copy=True), retain_graph=True)[0]
+
+    return adjoint
+
+
+def power(values: Tensor) -> Tensor:
+    """|values|², several times faster than through `abs`."""
+    return (values * values.conj()).real
+
+
+def real_rows(values: Tensor) -> Tensor:
+    """Rows (B, M) as real numbers: complex values give (B, 2M), with each real part before its imaginary one."""
+    return torch.view_as_real(values).flatten(1) if values.is_complex() else values
+
+
+def complex_rows(rows: Tensor) -> Tensor:
+    """The complex values of `real_rows`, (B, 2M) → (B, M)."""
+    return torch.view_as_complex(rows.contiguous().view(len(rows), -1, 2))
+
+
 ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 

@@ -1,4 +1,4 @@
-"""What every measurement operator shares: shape checks, batching, precision and gradients."""
+"""`Operator`: a linear map from images to samples, with shape checks, batching, precision and gradients."""
 
 from abc import ABC, abstractmethod
 
@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from sparsight.errors import InputError
-from sparsight.linalg.linear_maps import Map, apply_linear
+from sparsight.linalg.linear_maps import Map, apply_linear, transposed
 from sparsight.memory import keep_freed_blocks
 
 # Batches run in parts of about this many pixels, which keeps the work in cache and the memory flat.
@@ -16,27 +16,38 @@ _PIXELS_PER_PART = 2**20
 
 
 class Operator(nn.Module, ABC):
-    """A linear map from real images (..., H, W) to measurements (..., M), and its adjoint under the real inner product.
+    """A linear map A from real images (..., H, W) to `count` real or complex samples (..., M).
 
-    It computes on its input's device, in float64 if the input or the module is, else in float32.
+    A subclass implements `measure`, and `back_project` if it can beat autograd. Callers use `forward`, `adjoint`,
+    `normal` and `@`. It computes on its input's device, in float64 if the input or the module is, else in float32.
     """
 
-    is_complex = True
     _anchor: Tensor
 
-    def __init__(self, shape: tuple[int, int], count: int) -> None:
+    def __init__(self, shape: tuple[int, int], count: int, is_complex: bool = False) -> None:
         super().__init__()
         keep_freed_blocks()
-        self.shape, self.count = shape, count
+        self.shape, self.count, self.is_complex = (shape[0], shape[1]), count, is_complex
+        # It holds nothing, and records the device and the precision that the module was moved to.
         self.register_buffer("_anchor", torch.empty(0, dtype=torch.float32), persistent=False)
 
+    @abstractmethod
+    def measure(self, images: Tensor) -> Tensor:
+        """A x for a checked batch, (B, H, W) → (B, M)."""
+
+    def back_project(self, values: Tensor) -> Tensor:
+        """A' y for a checked batch, (B, M) → (B, H, W)."""
+        return transposed(self.measure, values.real.new_zeros(len(values), *self.shape))(values)
+
     def forward(self, images: Tensor | ArrayLike) -> Tensor:
+        """The samples A x."""
         x = self._as_tensor(images)
         if x.shape[-2:] != self.shape or x.is_complex():
             raise InputError(f"this operator takes real images of shape {self.shape}, not {x.dtype} {tuple(x.shape)}")
         return self._run(x.to(self._precision(x)), 2, self.measure, self.back_project)
 
     def adjoint(self, values: Tensor | ArrayLike) -> Tensor:
+        """The real image A' y, for which `Re ⟨A x, y⟩ = ⟨x, A' y⟩`."""
         y = self._as_tensor(values)
         if y.shape[-1:] != (self.count,):
             raise InputError(f"this operator takes {self.count} values per frame, not shape {tuple(y.shape)}")
@@ -46,16 +57,17 @@ class Operator(nn.Module, ABC):
         frames = y.to(precision.to_complex() if self.is_complex else precision).resolve_conj()
         return self._run(frames, 1, self.back_project, self.measure)
 
-    @abstractmethod
-    def measure(self, images: Tensor) -> Tensor:
-        """(B, H, W) → (B, M)."""
+    def normal(self, images: Tensor | ArrayLike, weights: Tensor | None = None) -> Tensor:
+        """The image `A' diag(weights) A x`."""
+        values = self(images)
+        return self.adjoint(values if weights is None else weights * values)
 
-    @abstractmethod
-    def back_project(self, values: Tensor) -> Tensor:
-        """(B, M) → (B, H, W)."""
+    def __matmul__(self, first: "Operator") -> "Operator":
+        """The operator that applies `first`, reads its samples as an image, row by row, and then applies this one."""
+        return _Composition(self, first)
 
     def _run(self, batch: Tensor, axes: int, forward: Map, adjoint: Map) -> Tensor:
-        """One item of the `batch` has so many `axes`."""
+        """Apply `forward` to a batch with any leading axes, whose items have so many `axes`."""
         if batch.ndim != axes + 1:
             flat = self._run(batch.reshape(-1, *batch.shape[-axes:]), axes, forward, adjoint)
             return flat.reshape(*batch.shape[:-axes], *flat.shape[1:])
@@ -78,3 +90,17 @@ class Operator(nn.Module, ABC):
 
     def extra_repr(self) -> str:
         return f"shape={self.shape}, count={self.count}"
+
+
+class _Composition(Operator):
+    def __init__(self, second: Operator, first: Operator) -> None:
+        if not isinstance(first, Operator) or first.is_complex or first.count != second.shape[0] * second.shape[1]:
+            raise InputError(f"the operator on the right of @ must give the real pixels of an image of {second.shape}")
+        super().__init__(first.shape, second.count, second.is_complex)
+        self.first, self.second = first, second
+
+    def measure(self, images: Tensor) -> Tensor:
+        return self.second(self.first(images).unflatten(1, self.second.shape))
+
+    def back_project(self, values: Tensor) -> Tensor:
+        return self.first.adjoint(self.second.adjoint(values).flatten(1))

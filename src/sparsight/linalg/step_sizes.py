@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from sparsight.linalg.linear_maps import power
 from sparsight.linalg.operator import Operator
-from sparsight.physics.frames import power
 
 _PROBES = 24
 _POWER_ITERATIONS = 25

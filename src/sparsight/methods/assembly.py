@@ -1,57 +1,60 @@
-"""A method's settings, operator and torch module, put together for one instrument."""
+"""From a method's name, its settings and any stored weights to a `Method` for one instrument."""
 
 from collections.abc import Mapping
+from pkgutil import resolve_name
 from typing import Any
 
 import torch
-from torch import nn
 
 from sparsight.errors import InputError
 from sparsight.instruments.base import Instrument, require_instrument
 from sparsight.instruments.identity import differences
-from sparsight.instruments.transform import TransformSettings
-from sparsight.linalg.operator import Operator
+from sparsight.methods.base import Method
 from sparsight.methods.models import Model
-from sparsight.methods.table import find_method
-from sparsight.physics.fourier.physics import build_operator
+from sparsight.methods.table import MethodSpec, find_method
 
 
 def assemble(
     instrument: Instrument, name: str, given: Mapping[str, Any], stored: Model | None, transfer: bool = False
-) -> tuple[TransformSettings, Operator | None, nn.Module]:
-    """`given` settings override the `stored` model's. For `transfer`, tied weights may start on any instrument."""
-    method = find_method(name)
+) -> Method:
+    """The `given` settings override the `stored` model's. For `transfer`, tied weights may start on any instrument."""
+    spec = find_method(name)
     require_instrument(instrument)
-    method.require(instrument)
-    if (
-        stored is not None
-        and stored.weights
-        and stored.instrument.is_complex != instrument.is_complex
-        and not method.tied
-    ):
-        raise InputError(
-            f"these {name} weights are for another kind of instrument ({stored.instrument.kind} against "
-            f"{instrument.kind}): train a model for this one, or use the shipped weights"
-        )
-    if stored is not None and method.tied and not transfer and (found := differences(stored.instrument, instrument)):
-        raise InputError(
-            f"these {name} weights serve only the instrument they were trained for ({'; '.join(found)}): "
-            "train a model for this one, or use wiener-net"
-        )
-    settings = method.settings(**{**(stored.settings if stored else {}), **given})
-    operator = build_operator(instrument, settings) if instrument.has_physics else None
+    spec.require(instrument)
+    if stored is not None:
+        _require_suitable(stored, spec, instrument, transfer)
+    settings = spec.settings(**{**(stored.settings if stored else {}), **given})
+    physics = instrument.physics(settings) if instrument.has_physics else None
     # Random starting weights must not disturb the caller's own random numbers.
     with torch.random.fork_rng(devices=[]):
-        module: nn.Module = method.build(instrument, operator, settings)
+        method: Method = resolve_name(spec.builder)(instrument, physics, settings)
     if stored is not None:
         try:
-            module.load_state_dict({key: torch.tensor(array) for key, array in stored.weights.items()})
+            method.load_state_dict({key: torch.tensor(array) for key, array in stored.weights.items()})
         except RuntimeError:
-            changed = [
-                key for key, value in settings.model_dump(mode="json").items() if value != stored.settings.get(key)
-            ]
-            remedy = f"leave out {', '.join(changed)}" if changed else "copy the file again, or train again"
-            if transfer and (found := differences(stored.instrument, instrument)) and not changed:
-                remedy = f"its dense layer has other sizes ({'; '.join(found)}), so train without a starting model"
+            remedy = _remedy(stored, given, instrument, transfer)
             raise InputError(f"the model's weights do not fit a {name} with these settings: {remedy}") from None
-    return settings, operator, module
+    return method
+
+
+def _require_suitable(stored: Model, spec: MethodSpec, instrument: Instrument, transfer: bool) -> None:
+    if spec.tied:
+        if not transfer and (found := differences(stored.instrument, instrument)):
+            raise InputError(
+                f"these {spec.name} weights serve only the instrument they were trained for ({'; '.join(found)}): "
+                "train a model for this one, or use wiener-net"
+            )
+    elif stored.weights and stored.instrument.weights_family != instrument.weights_family:
+        raise InputError(
+            f"these {spec.name} weights are for another kind of instrument ({stored.instrument.kind} against "
+            f"{instrument.kind}): train a model for this one, or use the shipped weights"
+        )
+
+
+def _remedy(stored: Model, given: Mapping[str, Any], instrument: Instrument, transfer: bool) -> str:
+    """What to do about stored weights of other sizes than the method's."""
+    if changed := [key for key, value in given.items() if value != stored.settings.get(key)]:
+        return f"leave out {', '.join(changed)}"
+    if transfer and (found := differences(stored.instrument, instrument)):
+        return f"its dense layer has other sizes ({'; '.join(found)}), so train without a starting model"
+    return "copy the file again, or train again"

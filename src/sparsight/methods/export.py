@@ -15,11 +15,10 @@ from torch import Tensor, nn
 from sparsight import __version__
 from sparsight.errors import InputError
 from sparsight.files.atomic import atomic_output, check_output
-from sparsight.instruments.learned import Learned
-from sparsight.instruments.spider import Spider
+from sparsight.linalg.linear_maps import complex_rows
 from sparsight.methods.reconstructor import Reconstructor
 from sparsight.methods.table import METHODS, find_method
-from sparsight.physics.frames import Frames
+from sparsight.physics.frames import Frames, divide_by_rms
 
 _OPSET = 18
 # Protocol buffers end at 2 GB.
@@ -31,19 +30,16 @@ class _OneFrame(nn.Module):
 
     def __init__(self, imager: Reconstructor) -> None:
         super().__init__()
-        self.method, self._instrument = imager.module, imager.instrument
-        self._keeps_units = find_method(imager.method).needs == "nothing"
+        self.method = imager.module
 
     def forward(self, frame: Tensor) -> Tensor:
-        instrument, values, scale = self._instrument, frame.reshape(1, -1), frame.new_ones(())
-        if isinstance(instrument, Learned) and instrument.offset is not None and instrument.gain is not None:
-            values = ((values.double() - torch.tensor(instrument.offset)) * torch.tensor(instrument.gain)).float()
-        if not self._keeps_units:
-            peak = values.abs().amax(1).clamp(min=1e-37)
-            scale = peak * ((values / peak).square().sum() / instrument.count).sqrt()
-            values = values / scale.clamp(min=1e-37)
-        values = torch.view_as_complex(values.view(1, -1, 2)) if instrument.is_complex else values
-        return self.method(Frames(values)).image[0] * scale
+        instrument, rows, scale = self.method.instrument, frame.reshape(1, -1).clone(), frame.new_ones(1, 1)
+        if instrument.offset_and_gain is not None:
+            offset, gain = map(torch.tensor, instrument.offset_and_gain)
+            rows = ((rows.double() - offset) * gain).float()
+        if not self.method.keeps_units:
+            scale = divide_by_rms(rows, instrument.count, torch)
+        return self.method(Frames(complex_rows(rows) if instrument.is_complex else rows)).image[0] * scale
 
 
 def export(imager: Reconstructor, path: str | os.PathLike[str]) -> None:
@@ -59,7 +55,9 @@ def export(imager: Reconstructor, path: str | os.PathLike[str]) -> None:
         raise InputError("export needs onnx: run pip install 'sparsight[export]'") from None
 
     instrument, module = imager.instrument, _OneFrame(imager).eval()
-    pairs = instrument.is_complex or (isinstance(instrument, Learned) and instrument.complex_frames)
+    pairs = np.iscomplexobj(
+        instrument.as_recorded(np.zeros(instrument.count, complex if instrument.is_complex else float))
+    )
     count = instrument.count * (1 + instrument.is_complex)
     frame = torch.randn((count // 2, 2) if pairs else (count,), generator=torch.Generator().manual_seed(0))
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -100,10 +98,9 @@ def _require_direct(imager: Reconstructor) -> None:
     if not find_method(imager.method).exports:
         able = ", ".join(name for name, method in METHODS.items() if method.exports)
         raise InputError(f"{imager.method} cannot be exported: choose from {able}")
-    step = getattr(imager.module, "step", None)
-    if isinstance(imager.instrument, Spider) and np.any(imager.instrument.dead):
-        raise InputError("dead lenslets need an iterative solve, which cannot be exported: leave them out")
-    if step is not None and not step.direct:
+    if imager.instrument.dead is not None:
+        raise InputError("dead lenslets or samples need an iterative solve, which cannot be exported: leave them out")
+    if imager.module.wiener is not None and not imager.module.wiener.direct:
         raise InputError(
             f"for this {imager.instrument.kind} instrument {imager.method} needs an iterative solve, which cannot be "
             "exported: use fewer samples or, for Hadamard patterns, wiener-net"

@@ -14,7 +14,7 @@ from sparsight.errors import InputError
 from sparsight.files.atomic import atomic_output
 from sparsight.instruments.base import Instrument
 from sparsight.instruments.identity import instrument_fields
-from sparsight.instruments.kinds import build_instrument
+from sparsight.instruments.kinds import build_instrument, default_instrument
 from sparsight.methods.table import METHODS
 from sparsight.settings import suggest
 
@@ -86,7 +86,7 @@ def data_name(folder: Path) -> str:
 
 
 def _shipped_folder(instrument: Instrument | None) -> Path:
-    return SHIPPED if instrument is None or instrument.is_complex else SHIPPED / "single-pixel"
+    return SHIPPED / (instrument or default_instrument()).weights_family
 
 
 def shipped_models(method: str, instrument: Instrument | None = None) -> list[str]:

@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,25 +15,16 @@ from sparsight.data.result import Result
 from sparsight.errors import InputError
 from sparsight.instruments.base import Instrument, require_instrument
 from sparsight.instruments.identity import differences
-from sparsight.instruments.kinds import is_hadamard
-from sparsight.instruments.learned import Learned
+from sparsight.linalg.linear_maps import power
 from sparsight.linalg.operator import Operator
 from sparsight.memory import require_memory
 from sparsight.methods.assembly import assemble
 from sparsight.methods.models import DEFAULT_MODEL, Model, find_model, is_name, read_model, write_model
 from sparsight.methods.replay import Replay
-from sparsight.methods.table import UNetSettings, default_method, find_method
-from sparsight.methods.wiener.data_check import (
-    CAUSES,
-    HADAMARD_CAUSES,
-    check_frames,
-    has_cheap_check,
-    residual_is_noise,
-)
-from sparsight.physics.fourier.physics import operator
-from sparsight.physics.frames import Estimate, Frames, normalise, power
-from sparsight.physics.hadamard.wiener_filter import build_step
-from sparsight.physics.wiener.filter import WienerStep
+from sparsight.methods.table import find_method
+from sparsight.methods.wiener.data_check import check_estimate, check_frames
+from sparsight.physics.frames import Estimate, Frames, normalise
+from sparsight.physics.wiener.filter import WienerFilter
 
 ModelSource = str | os.PathLike[str] | Model
 
@@ -66,56 +58,77 @@ class Reconstructor:
         if instrument is None:
             raise InputError("no instrument is given: name one, or a model file that holds one")
         self.instrument = instrument
-        self.method = method or default_method(instrument).name
+        self.method = method or instrument.default_method
         self.device = _choose_device(device)
         try:
-            self.settings, self.operator, self.module = assemble(instrument, self.method, settings, stored)
+            self.module = assemble(instrument, self.method, settings, stored).to(self.device).eval()
         except InputError as error:
             if isinstance(model, str | os.PathLike) and not is_name(model):
                 raise InputError(f"{model}: {error}") from None
             raise
-        if self.operator is not None:
-            self.operator.to(self.device)
-        self._keeps_units = find_method(self.method).needs == "nothing"
-        self.module.to(self.device).eval()
-        step = getattr(self.module, "step", None)
-        # Cameras and optics branch on their data, and an iterative step decides when to stop.
-        fixed = step is not None and step.direct and instrument.is_complex and not instrument.optics
-        self._run = Replay(self.module) if fixed and self.device.type == "cuda" else self.module
-        self._check = find_method(self.method).check if check else "none"
-        self._step: WienerStep | None = None
-        if self._check == "separate" and has_cheap_check(instrument):
-            step = build_step(instrument, operator(instrument), exact=False)
-            self._step = None if step.modes is None else step
-        self.model = stored
+        self.settings, self.model = self.module.settings, stored
+        self.physics = self.module.physics if instrument.has_physics else None
+        self.operator = None if self.physics is None else self.physics.operator
         # How the weights were made; None for a method that has none.
         self.training = None if stored is None else stored.training
+        replayable = self.module.wiener is not None and self.module.wiener.replayable
+        self._run = Replay(self.module) if replayable and self.device.type == "cuda" else self.module
+        self._check = check and find_method(self.method).checked
+        self._checking_filter = self._filter_for_check()
+
+    def _filter_for_check(self) -> WienerFilter | None:
+        """The Wiener filter that checks the data of a method that has none of its own, where one is cheap."""
+        if not self._check or self.module.wiener is not None or self.physics is None or not self.physics.cheap_to_check:
+            return None
+        # The check needs an accurate transform, whatever the method's.
+        physics = self.instrument.physics() if self.settings.changed_transform else self.physics
+        return physics.wiener(exact=False)
 
     def __call__(
         self, values: Observation | ArrayLike, sigma: ArrayLike | None = None, flags: ArrayLike | None = None
     ) -> Result:
-        """One frame (M,), a batch (..., M), or an `Observation`. Without a `sigma`, methods estimate what they need."""
+        """Reconstruct one frame, a batch of them, or an `Observation`. Without a `sigma`, the method estimates one."""
         start = time.perf_counter()
         observation = self._observation(values, sigma, flags)
-        count, shape, leading = observation.frames, self.instrument.shape, observation.values.shape[:-1]
-        pixels = shape[0] * shape[1]
+        count, size = observation.frames, self.frames_per_pass
+        pixels = self.instrument.shape[0] * self.instrument.shape[1]
         require_memory(8 * count * pixels, f"{count:,} images", "pass fewer frames a call, or use the command line")
 
-        size = self.frames_per_pass
         columns: dict[str, np.ndarray] = {}
+        notes: list[str] = []
         for first in range(0, count, size):
             part = slice(first, first + size)
-            for name, rows in self._solve(observation, part).items():
+            found, estimate = self._solve(observation, part)
+            notes += estimate.notes
+            if count <= size:
+                columns = found
+                break
+            for name, rows in found.items():
                 if name not in columns:
-                    columns[name] = rows if count <= size else np.empty((count, *rows.shape[1:]), rows.dtype)
-                if count > size:
-                    columns[name][part] = rows
+                    columns[name] = np.empty((count, *rows.shape[1:]), rows.dtype)
+                columns[name][part] = rows
 
-        warnings = self.warnings(columns["converged"], columns["fits"], columns["plausible"])
-        fields: dict[str, Any] = {name: rows.reshape((*leading, *rows.shape[1:])) for name, rows in columns.items()}
-        fields = {"std": None} | {name: rows if rows.ndim else rows.item() for name, rows in fields.items()}
-        fields["weighting"] = getattr(self.module, "weighting", None)
-        return Result(**fields, warnings=warnings, seconds=time.perf_counter() - start, method=self.method)
+        return Result(
+            **self._shaped(columns, observation.values.shape[:-1]),
+            warnings=self.warnings(columns["converged"], columns["fits"], columns["plausible"]),
+            notes=tuple(dict.fromkeys(notes)) or None,
+            sigma_source=estimate.sigma_source if observation.sigma is None else "given",
+            weighting=self.module.weighting,
+            method=self.method,
+            seconds=time.perf_counter() - start,
+        )
+
+    def _shaped(self, columns: dict[str, np.ndarray], leading: tuple[int, ...]) -> dict[str, Any]:
+        """The fields of a `Result`, from arrays with a row for each frame and channel."""
+        fields: dict[str, Any] = {"std": None}
+        for name, rows in columns.items():
+            shaped = rows.reshape((*leading, *rows.shape[1:]))
+            fields[name] = shaped if shaped.ndim else shaped.item()
+        if self.instrument.channels > 1:
+            fields["cube"], fields["image"] = fields["image"], fields["image"].mean(axis=-3)
+            # The channels see much the same scene, so their errors do not average out.
+            fields["std"] = None if fields["std"] is None else fields["std"].mean(axis=-3)
+        return fields
 
     def warnings(self, converged: np.ndarray, fits: np.ndarray, plausible: np.ndarray) -> tuple[str, ...]:
         """The texts for some frames' verdicts."""
@@ -128,19 +141,14 @@ class Reconstructor:
                 f"{self.method} found no image that fits the data (check sigma, the instrument and the calibration) "
                 f"on {failed} of {count} frames"
             )
-        if failed := np.count_nonzero(~plausible):
-            finding = (
-                f"the readings are unlike those of an ordinary scene (check {HADAMARD_CAUSES})"
-                if is_hadamard(self.instrument)
-                else f"the instrument's model does not explain the data (check {CAUSES})"
-            )
-            warnings.append(f"{finding} on {failed} of {count} frames")
+        if (failed := np.count_nonzero(~plausible)) and self.physics is not None:
+            warnings.append(f"{self.physics.implausible} on {failed} of {count} frames")
         return tuple(warnings)
 
     @property
     def frames_per_pass(self) -> int:
-        """How many frames of a batch are solved together. A U-Net keeps more for each pixel, so it takes fewer."""
-        pixels = _PIXELS_PER_PASS.get(self.device.type, 0) // (2 if isinstance(self.settings, UNetSettings) else 1)
+        """How many frames of a batch are solved together."""
+        pixels = _PIXELS_PER_PASS.get(self.device.type, 0) // self.module.memory_factor
         return max(1, pixels // (self.instrument.shape[0] * self.instrument.shape[1]))
 
     @property
@@ -149,11 +157,18 @@ class Reconstructor:
         every = (self.operator, *self.module.modules())
         return {each for each in every if isinstance(each, Operator) and each.shape == self.instrument.shape}
 
-    def save(self, path: str | os.PathLike[str], half: bool = False) -> None:
-        """Write the method, its settings, its weights and the instrument to one file, which `load` reads."""
+    def as_model(self) -> Model:
+        """The method, its settings, its weights and the instrument."""
         weights = {} if self.model is None else self.model.weights
-        model = Model(self.method, self.settings.model_dump(mode="json"), self.instrument, weights, self.training)
-        write_model(Path(path), model, half)
+        return Model(self.method, self.settings.model_dump(mode="json"), self.instrument, weights, self.training)
+
+    def save(self, path: str | os.PathLike[str], half: bool = False) -> None:
+        """Write its model to one file, which `load` reads. `half` stores the weights as float16."""
+        write_model(Path(path), self.as_model(), half)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is set up afresh from the model, since kernels that are packed for one processor cannot be copied."""
+        return partial(Reconstructor, model=self.as_model(), device=str(self.device), check=self._check), ()
 
     def _observation(
         self, values: Observation | ArrayLike, sigma: ArrayLike | None, flags: ArrayLike | None
@@ -161,52 +176,64 @@ class Reconstructor:
         if not isinstance(values, Observation):
             on_host = values.numpy(force=True) if isinstance(values, torch.Tensor) else values
             return Observation(on_host, self.instrument, sigma, flags)
-        same = values.instrument is self.instrument or self.instrument.stands_for(values.instrument)
-        if not same and (found := differences(values.instrument, self.instrument)):
-            raise InputError(f"the observation is from another instrument ({'; '.join(found)}): set up for that one")
-        if sigma is None and flags is None and not isinstance(self.instrument, Learned):
+        own = values.instrument is self.instrument
+        if own and sigma is None and flags is None:
             return values
+        recognised = own or self.instrument.stands_for(values.instrument)
+        if not recognised and (found := differences(values.instrument, self.instrument)):
+            raise InputError(f"the observation is from another instrument ({'; '.join(found)}): set up for that one")
+        # Sigmas and flags may come in the shape of a recorded frame, such as a picture's.
+        sigma, flags = (self._as_rows(each) for each in (sigma, flags))
         sigma, flags = values.sigma if sigma is None else sigma, values.flags if flags is None else flags
         return Observation(values.values, self.instrument, sigma, flags)
 
+    def _as_rows(self, given: ArrayLike | None) -> ArrayLike | None:
+        frame = self.instrument.frame_shape
+        recorded = given is not None and len(frame) > 1 and np.shape(given)[-len(frame) :] == frame
+        return self.instrument.rows(np.asarray(given)) if recorded else given
+
     @torch.inference_mode()
-    def _solve(self, observation: Observation, part: slice) -> dict[str, np.ndarray]:
-        frames, scale = normalise(observation, part, self.device, self._keeps_units)
+    def _solve(self, observation: Observation, part: slice) -> tuple[dict[str, np.ndarray], Estimate]:
+        """The array fields of a `Result` for some of the frames, and the estimate that they come from."""
+        frames, scale = normalise(observation, part, self.device, self.module.keeps_units)
         estimate: Estimate = self._run(frames)
-        sigma, chi2, plausible = self._goodness(
-            frames, estimate, exact=observation.sigma is not None and not observation.sigma.any()
-        )
-        if isinstance(self.instrument, Learned):
-            sigma = sigma / self.instrument.typical_gain
-        found = {"sigma": sigma * scale[:, 0], "chi2": np.where(scale[:, 0] == 0, 0 * chi2, chi2)}
+        # Noise-free data are judged by the noise that the method assumed.
+        noise_free = observation.sigma is not None and not observation.sigma.any()
+        sigma = estimate.sigma if frames.sigma is None or noise_free else frames.sigma
+        residual = None if sigma is None else self._residual(frames, estimate)
+
+        found = {"sigma": np.full(len(scale), np.nan), "chi2": np.full(len(scale), np.nan)}
+        if sigma is not None and residual is not None:
+            chi2 = frames.mean(power(residual) / sigma.square())[:, 0].double().cpu().numpy()
+            typical = sigma if sigma.shape[1] == 1 else frames.mean(sigma.square()).sqrt()
+            found["sigma"] = typical[:, 0].double().cpu().numpy() * scale[:, 0] / self.instrument.typical_gain
+            found["chi2"] = np.where(scale[:, 0] == 0, 0 * chi2, chi2)
+        plausible = self._plausible(frames, estimate, residual)
         for name, verdicts in (("converged", estimate.converged), ("fits", estimate.fits), ("plausible", plausible)):
             found[name] = np.ones(len(scale), bool) if verdicts is None else verdicts.cpu().numpy()
+        for name, findings in (("gains", estimate.gains), ("outliers", estimate.outliers)):
+            if findings is not None:
+                found[name] = findings.cpu().numpy()
         # Images are float32 unless their units lie outside its range.
         in_range = ((scale == 0) | (np.abs(np.log10(scale + 1e-300)) < 30)).all()
         factor = scale[..., None].astype(np.float32 if in_range else np.float64)
         for name, maps in (("image", estimate.image), ("std", estimate.std)):
             if maps is not None:
                 found[name] = maps.cpu().numpy() * factor
-        return found
+        return found, estimate
 
-    def _goodness(
-        self, frames: Frames, estimate: Estimate, exact: bool
-    ) -> tuple[np.ndarray, np.ndarray, torch.Tensor | None]:
-        """Each frame's sigma, chi-squared and plausibility. Noise-free data are judged by the assumed noise."""
-        plausible = None if self._step is None else check_frames(self._step, frames)
-        sigma = estimate.sigma if frames.sigma is None or exact else frames.sigma
-        if sigma is None:
-            return np.full(len(frames.values), np.nan), np.full(len(frames.values), np.nan), plausible
-        if (residual := estimate.residual) is None:
-            residual = frames.values - (torch.nan if self.operator is None else self.operator(estimate.image))
-        chi2 = frames.mean(power(residual) / sigma.square())
-        if self._check == "own" and (plausible := estimate.plausible) is None and estimate.sigma is not None:
-            plausible = residual_is_noise(frames, residual, estimate.sigma)
-            if not plausible.all() and isinstance(step := self.module.step, WienerStep):
-                # The misfit may be the method's own.
-                plausible |= check_frames(step, frames)
-        typical = sigma if sigma.shape[1] == 1 else frames.mean(sigma.square()).sqrt()
-        return typical[:, 0].double().cpu().numpy(), chi2[:, 0].double().cpu().numpy(), plausible
+    def _residual(self, frames: Frames, estimate: Estimate) -> torch.Tensor:
+        if estimate.residual is not None:
+            return estimate.residual
+        return frames.values - (torch.nan if self.operator is None else self.operator(estimate.image))
+
+    def _plausible(self, frames: Frames, estimate: Estimate, residual: torch.Tensor | None) -> torch.Tensor | None:
+        """Which frames pass the check on the data, or None where there is no check."""
+        if self._checking_filter is not None:
+            return check_frames(self._checking_filter, frames)
+        if self._check and self.module.wiener is not None and residual is not None:
+            return check_estimate(self.module.wiener, frames, estimate, residual)
+        return None
 
     def __repr__(self) -> str:
         return f"Reconstructor({self.instrument!r}, method={self.method!r})"
@@ -219,10 +246,9 @@ def _stored_model(instrument: Instrument | None, method: str | None, model: Mode
         if method is not None and find_method(method).name != stored.method:
             raise InputError(f"{model}: it is a model for {stored.method}, not {method}: leave the method out")
         return stored
-    if method is not None:
-        chosen = find_method(method)
-    else:
-        chosen = default_method(instrument) if model is None and instrument is not None else find_method("wiener-net")
+    if method is None:
+        method = instrument.default_method if model is None and instrument is not None else "wiener-net"
+    chosen = find_method(method)
     if instrument is not None:
         chosen.require(instrument)
     if chosen.learned and (model is not None or instrument is not None):
@@ -236,7 +262,7 @@ def _served(instrument: Instrument | None, stored: Model) -> Instrument:
     """A model that has learned its instrument from pairs knows it better than a description does."""
     if instrument is None or (find_method(stored.method).tied and stored.instrument.stands_for(instrument)):
         return stored.instrument
-    if not isinstance(stored.instrument, Learned):
+    if not stored.instrument.from_pairs:
         return instrument
     if found := differences(stored.instrument, instrument):
         raise InputError(f"this model was learned for another instrument ({'; '.join(found)}): train one for this one")

@@ -1,6 +1,6 @@
 """One frame on a GPU as a recorded CUDA graph, which spares the launch of each small kernel."""
 
-from dataclasses import fields
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -27,8 +27,8 @@ class Replay:
             graph, values, estimate = self._recorded
             values.copy_(frames.values)
             graph.replay()
-        parts = {each.name: getattr(estimate, each.name) for each in fields(estimate)}
-        return Estimate(**{name: part.clone() for name, part in parts.items() if part is not None})
+        tensors = {name: part.clone() for name, part in vars(estimate).items() if isinstance(part, Tensor)}
+        return replace(estimate, **tensors)
 
     def _rehearse(self, values: Tensor) -> Tensor:
         """The image, after moving every constant to the device, which a recording may not do."""

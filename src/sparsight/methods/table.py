@@ -1,17 +1,13 @@
-"""The one table of methods. It drives the API, the command line, the docs and the shared tests, and needs no torch."""
+"""The table of methods and their settings. It drives the API, the command line and the tests, and needs no torch."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pkgutil import resolve_name
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
 from sparsight.errors import InputError
 from sparsight.instruments.base import Instrument
-from sparsight.instruments.interferometer import Interferometer, Interferometric
-from sparsight.instruments.kinds import is_hadamard
-from sparsight.instruments.spider import Spider
 from sparsight.instruments.transform import TransformSettings
 from sparsight.settings import suggest
 
@@ -83,12 +79,22 @@ class TwistSettings(TransformSettings):
     )
 
 
+_LIMITS = "the range of this input that the networks were trained on (fixed by the model)"
+
+
 class WienerNetSettings(TransformSettings):
     stages: int = Field(5, ge=2, le=32, description="networks in a row (fixed by the model)")
     features: int = Field(16, ge=4, le=512, description="channels of each network (fixed by the model)")
     core: int | None = Field(
-        None, ge=1, description="about how many of the shortest samples start from the exact Wiener step; default all"
+        None, ge=1, description="about how many of the shortest samples start from the exact Wiener filter; default all"
     )
+    prior_slope: float = Field(
+        1.25, gt=0.5, le=3, description="the exponent of the prior's spectrum (fixed by the model)"
+    )
+    error_widening: float | None = Field(None, gt=0, description="a factor on the error map (fixed by the model)")
+    brightness_limits: tuple[float, float] = Field((-1.2, 2.0), description=_LIMITS)
+    noise_limits: tuple[float, float] | None = Field(None, description=_LIMITS)
+    coverage_limits: tuple[float, float] | None = Field(None, description=_LIMITS)
 
 
 class UNetSettings(TransformSettings):
@@ -159,12 +165,14 @@ class DcanSettings(_Together):
 
 
 @dataclass(frozen=True)
-class Method:
-    """`builder` names a torch module, imported on use: made from (instrument, operator, settings), it maps `Frames` to
-    an `Estimate`. A learned method has a `recipe`, the settings that its training starts from, which `camera_recipe`
-    changes for real values. Weights that are `tied` serve only the instrument that they were trained for. A method that
-    `needs` nothing of the instrument learns it, and keeps the units of its training data. `check` says
-    whether the data are checked by the method's own fit, or by one of their own.
+class MethodSpec:
+    """A row of the table, which says what can be known of a method without loading it.
+
+    - `builder` names its subclass of `Method`, which is imported on use.
+    - A learned method has a `recipe`, the settings that its training starts from. `camera_recipe` changes them for
+      instruments of that `weights_family`. Weights that are `tied` serve only the instrument they were trained for.
+    - It `needs` the instrument's physics, or coarser scales too, or nothing because it learns the instrument.
+    - Its data are `checked` against the physics, and it `exports` to ONNX, or not.
     """
 
     name: str
@@ -174,8 +182,8 @@ class Method:
     recipe: Mapping[str, Any] | None = None
     tied: bool = False
     camera_recipe: Mapping[str, Any] = field(default_factory=dict)
-    needs: Literal["coverage", "physics", "nothing"] = "physics"
-    check: Literal["own", "separate", "none"] = "separate"
+    needs: Literal["scales", "physics", "nothing"] = "physics"
+    checked: bool = True
     exports: bool = False
 
     @property
@@ -183,29 +191,27 @@ class Method:
         return self.recipe is not None
 
     def require(self, instrument: Instrument) -> None:
+        """Refuse an instrument that lacks what the method needs."""
         if self.needs != "nothing" and not instrument.has_physics:
-            raise InputError(f"{self.name} needs a model of the instrument: name the instrument, or use two-step")
-        if self.needs == "coverage" and (instrument.optics or not isinstance(instrument, Interferometric)):
+            raise InputError(f"{self.name} needs a model of the instrument: {instrument.remedy_for_physics}")
+        if self.needs == "scales" and not instrument.has_coarser_scales:
             raise InputError(f"{self.name} is for interferometers only, without taper or smearing: use wiener-net")
-
-    def build(self, instrument: Instrument, operator: object, settings: TransformSettings) -> Any:
-        return resolve_name(f"sparsight.{self.builder}")(instrument, operator, settings)
 
 
 _UNET = {"learning_rate": 0.01, "weight_decay": 0.05, "snr": 30}
 _DENSE = {"learning_rate": 0.01, "weight_decay": 0.05, "snr": 30, "batch": 16, "loss": "rmse-dssim"}
 
 
-def _dense(name: str, summary: str, settings: type[TransformSettings]) -> Method:
-    return Method(
+def _dense(name: str, summary: str, settings: type[TransformSettings]) -> MethodSpec:
+    return MethodSpec(
         name,
         summary,
-        "methods.learned.dense_first:DenseFirst",
+        "sparsight.methods.learned.dense_first:DenseFirst",
         settings,
         _DENSE,
         tied=True,
         needs="nothing",
-        check="none",
+        checked=False,
         exports=True,
     )
 
@@ -213,60 +219,60 @@ def _dense(name: str, summary: str, settings: type[TransformSettings]) -> Method
 METHODS = {
     method.name: method
     for method in (
-        Method("dirty", "the weighted adjoint", "methods.classical.adjoint:Dirty", DirtySettings, check="none"),
-        Method(
+        MethodSpec(
+            "dirty", "the weighted adjoint", "sparsight.methods.classical.adjoint:Dirty", DirtySettings, checked=False
+        ),
+        MethodSpec(
             "pseudo-inverse",
             "the adjoint with uniform weights, or least squares",
-            "methods.classical.adjoint:PseudoInverse",
-            check="none",
+            "sparsight.methods.classical.adjoint:PseudoInverse",
+            checked=False,
         ),
-        Method("lsqr", "least squares, by LSQR", "methods.classical.lsqr:Lsqr", LsqrSettings),
-        Method(
+        MethodSpec("lsqr", "least squares, by LSQR", "sparsight.methods.classical.lsqr:Lsqr", LsqrSettings),
+        MethodSpec(
             "twist",
             "least squares with a total variation or ℓ1 penalty",
-            "methods.classical.twist:Twist",
+            "sparsight.methods.classical.twist:Twist",
             TwistSettings,
         ),
-        Method(
+        MethodSpec(
             "primal-dual",
             "the sparsest non-negative image, in pixels and eight wavelet bases, that fits the data",
-            "methods.primal_dual.method:PrimalDual",
+            "sparsight.methods.primal_dual.method:PrimalDual",
             PrimalDualSettings,
         ),
-        Method(
+        MethodSpec(
             "wiener",
             "the best linear estimate under a Gaussian prior",
-            "methods.wiener.method:Wiener",
-            check="own",
+            "sparsight.methods.wiener.method:Wiener",
             exports=True,
         ),
-        Method(
+        MethodSpec(
             "wiener-net",
             "`wiener`, then small networks that alternate with steps back to the data",
-            "methods.learned.wiener_net:WienerNet",
+            "sparsight.methods.learned.wiener_net:WienerNet",
             WienerNetSettings,
             recipe={"learning_rate": 0.015, "weight_decay": 0.02},
             camera_recipe={"learning_rate": 0.008, "batch": 16, "snr": (-15, 25), "quiet": 0.15, "unknown_noise": 0.7},
-            check="own",
             exports=True,
         ),
-        Method(
+        MethodSpec(
             "unet",
             "a U-Net on the pseudo-inverse",
-            "methods.learned.unet:PostProcessing",
+            "sparsight.methods.learned.unet:PostProcessing",
             PostProcessingSettings,
             _UNET,
             tied=True,
             camera_recipe=_DENSE,
         ),
-        Method(
+        MethodSpec(
             "gunet",
             "a U-Net that is shown the data's gradients at every scale",
-            "methods.learned.gunet:GradientUNet",
+            "sparsight.methods.learned.gunet:GradientUNet",
             UNetSettings,
             _UNET,
             tied=True,
-            needs="coverage",
+            needs="scales",
         ),
         _dense("two-step", "a dense layer, trained first and frozen, then a U-Net", TwoStepSettings),
         _dense("one-step", "a dense layer and a U-Net, trained together", OneStepSettings),
@@ -278,14 +284,8 @@ METHODS = {
 }
 
 
-def find_method(name: str) -> Method:
+def find_method(name: str) -> MethodSpec:
     if name not in METHODS:
         remedy = "primal-dual takes its place" if str(name).lower() == "clean" else suggest(str(name), list(METHODS))
         raise InputError(f"unknown method {name!r}: {remedy}")
     return METHODS[name]
-
-
-def default_method(instrument: Instrument) -> Method:
-    if isinstance(instrument, Spider) or is_hadamard(instrument):
-        return METHODS["wiener-net"]
-    return METHODS["primal-dual" if isinstance(instrument, Interferometer) else "wiener"]

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from sparsight.data.observation import Observation
+from sparsight.linalg.linear_maps import power
 from sparsight.linalg.operator import Operator
-from sparsight.physics.frames import Frames, normalise, power
-from sparsight.physics.simulate import noise_level, unit_noise
+from sparsight.physics.base import noise_level, unit_noise
+from sparsight.physics.frames import Frames, normalise
 from sparsight.training.recipe import Recipe
 from sparsight.training.scenes import MAX_VALIDATION, Scenes, shuffled
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from sparsight.instruments.learned import Learned
+from sparsight.linalg.linear_maps import real_rows
 from sparsight.linalg.operator import Operator
 from sparsight.memory import require_memory
-from sparsight.physics.frames import real_rows
 from sparsight.training.first_step import live_channels
 from sparsight.training.ridge import Ridge, mixtures
 

@@ -13,6 +13,7 @@ from sparsight.instruments.base import Instrument
 from sparsight.instruments.identity import instrument_fields
 from sparsight.instruments.kinds import build_instrument
 from sparsight.instruments.transform import TransformSettings
+from sparsight.linalg.linear_maps import real_rows
 from sparsight.linalg.operator import Operator
 from sparsight.memory import require_memory
 from sparsight.methods.assembly import assemble
@@ -20,7 +21,6 @@ from sparsight.methods.learned.dense_first import DenseFirst, dense_widths, requ
 from sparsight.methods.learned.unet import whole_scales
 from sparsight.methods.models import Model
 from sparsight.methods.table import DenseSettings, UNetSettings, find_method
-from sparsight.physics.frames import real_rows
 from sparsight.training import first_step
 from sparsight.training.batches import Simulated
 from sparsight.training.loop import Progress
@@ -70,7 +70,8 @@ def build(
             raise InputError(f"{recipe.method} has batch norm on its measurements: use a batch of 2 or more")
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(recipe.seed)
-        return assemble(instrument, recipe.method, recipe.settings, parent, transfer=True)
+        method = assemble(instrument, recipe.method, recipe.settings, parent, transfer=True)
+    return method.settings, method.physics.operator if instrument.has_physics else None, method
 
 
 def _require_unet_memory(shape: tuple[int, int], settings: UNetSettings, batch: int) -> None:

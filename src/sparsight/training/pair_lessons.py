@@ -19,7 +19,7 @@ from sparsight.methods.learned.dense_first import DenseFirst
 from sparsight.methods.models import DEFAULT_MODEL, Model, find_model, read_model
 from sparsight.methods.reconstructor import Reconstructor
 from sparsight.methods.table import find_method
-from sparsight.physics.fourier.physics import operator
+from sparsight.physics.api import operator
 from sparsight.training.batches import Recorded, Simulated
 from sparsight.training.forward_fit import ForwardFit, explained, fit_forward
 from sparsight.training.lessons import Lesson, Report, build, prepare_dense

@@ -1,79 +1,60 @@
 """Weighted adjoints: the dirty image, the pseudo-inverse and the point spread function."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from torch import Tensor, nn
 
 from sparsight.data.observation import Observation
 from sparsight.errors import InputError
-from sparsight.instruments.base import Instrument
-from sparsight.instruments.interferometer import Interferometric
-from sparsight.linalg.operator import Operator
+from sparsight.instruments.base import Instrument, require_instrument
+from sparsight.instruments.transform import TransformSettings
+from sparsight.methods.base import Method
 from sparsight.methods.classical.lsqr import lsqr
 from sparsight.methods.table import DirtySettings, LsqrSettings
-from sparsight.physics.fourier.physics import build_operator
-from sparsight.physics.fourier.radon import NURadon
-from sparsight.physics.fourier.weights import RampWeights, SampleWeights
+from sparsight.physics.base import Physics
 from sparsight.physics.frames import Estimate, Frames, normalise
-from sparsight.physics.hadamard.transform import Hadamard
 
 
-class Dirty(nn.Module):
-    """`A' W y`, with weights whose mean over unflagged samples is 1: for natural weights and even noise, `A' y`."""
+class Dirty(Method):
+    """The dirty image is `A' W y`, with weights whose mean over unflagged samples is 1."""
 
-    def __init__(self, instrument: Instrument, operator: Operator, settings: DirtySettings) -> None:
-        super().__init__()
-        self.operator, self.weighting = operator, (settings.weighting, settings.robust)
-        self._weights = None
-        if settings.weighting != "natural":
-            if not isinstance(instrument, Interferometric):
-                raise InputError("weighting is a setting for interferometers only: leave it out")
-            self._weights = SampleWeights(instrument.uv, instrument.shape)
+    settings: DirtySettings
+
+    def __init__(self, instrument: Instrument, physics: Physics, settings: DirtySettings) -> None:
+        super().__init__(instrument, physics, settings)
+        self.weighting = (settings.weighting, settings.robust)
+        self._density = None if settings.weighting == "natural" else physics.density
+        if settings.weighting != "natural" and self._density is None:
+            raise InputError("weighting is a setting for interferometers only: leave it out")
 
     def forward(self, frames: Frames) -> Estimate:
-        weights = frames.precision()
-        if self._weights is not None:
-            weights = self._weights(weights, *self.weighting)
-        weighted = (
-            frames.values if frames.even and self._weights is None else frames.values * (weights / frames.mean(weights))
-        )
+        values = frames.values
+        if self._density is not None or not frames.even:
+            weights = frames.precision()
+            if self._density is not None:
+                weights = self._density(weights, self.settings.weighting, self.settings.robust)
+            values = values * (weights / frames.mean(weights))
         # Its scale is not the scene's, so a misfit would mean nothing.
-        return Estimate(self.operator.adjoint(weighted), residual=torch.full_like(weights[:, :1], torch.nan))
+        return Estimate(self.physics.operator.adjoint(values), residual=torch.full_like(values.real[:, :1], torch.nan))
 
 
-class PseudoInverse(nn.Module):
-    """Mars et al.'s eq. 21, `A' W y` with uniform weights.
+class PseudoInverse(Method):
+    """The pseudo-inverse is the adjoint with the physics' inverse weights, or else the least-squares image.
 
-    The weights in each measured cell of the Fourier grid, with its mirror cell, sum to 2, so measured frequencies come
-    back at unit gain and a fully sampled grid is inverted exactly. The rest are zero, as is the mean if unmeasured.
-
-    With the NU-Radon operator it is their eq. 30, filtered back-projection. The gain is then 1 on average around each
-    measured ring of the uv plane: where spokes lie more than a cell apart, they make up for the gaps between them.
-
-    For a camera it is the least-squares image of least norm.
+    For an interferometer, measured frequencies come back at unit gain, and the rest are zero.
     """
 
-    def __init__(self, instrument: Instrument, operator: Operator, settings: object) -> None:
-        super().__init__()
-        self.operator, self.weighting = operator, ("uniform", 0.0)
-        self._weights: Callable[[Tensor], Tensor] | None = None
-        if isinstance(operator, Hadamard):
-            self._weights = lambda precision: (precision > 0) / (operator.shape[0] * operator.shape[1])
-        elif isinstance(operator, NURadon):
-            self._weights = RampWeights(operator.spokes, instrument.shape)
-        elif isinstance(instrument, Interferometric):
-            self._weights = partial(SampleWeights(instrument.uv, instrument.shape), weighting="uniform")
+    def __init__(self, instrument: Instrument, physics: Physics, settings: TransformSettings) -> None:
+        super().__init__(instrument, physics, settings)
+        self.weighting, self._weights = ("uniform", 0.0), physics.inverse_weights
 
     def forward(self, frames: Frames) -> Estimate:
         if self._weights is None:
-            image, converged = lsqr(self.operator, frames, LsqrSettings())
+            image, converged = lsqr(self.physics.operator, frames, LsqrSettings())
             return Estimate(image, converged=converged)
-        return Estimate(self.operator.adjoint(frames.values * self._weights(frames.precision())))
+        return Estimate(self.physics.operator.adjoint(frames.values * self._weights(frames.precision())))
 
 
 def psf(
@@ -83,10 +64,11 @@ def psf(
 
     `sigma` and `flags` are per sample, and the keywords are the settings of `dirty`.
     """
+    require_instrument(instrument)
     chosen = DirtySettings(**settings)
-    dirty = Dirty(instrument, build_operator(instrument, chosen), chosen)
-    if not isinstance(instrument, Interferometric):
-        raise InputError("only an interferometer blurs every point alike, and so has a point spread function")
+    dirty = Dirty(instrument, instrument.physics(chosen), chosen)
+    if "u" not in instrument.samples():
+        raise InputError("only an interferometer has a dirty beam; a Convolution's point spread function is its `psf`")
     point = Observation(np.ones(instrument.count, np.complex64), instrument, sigma, flags)
     frames, _ = normalise(point, slice(None), torch.device("cpu"))
     image = dirty(frames).image[0].numpy()

@@ -1,12 +1,13 @@
 """Least squares by Paige and Saunders's LSQR, one independent problem per frame."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from sparsight.instruments.base import Instrument
+from sparsight.linalg.linear_maps import power
 from sparsight.linalg.operator import Operator
+from sparsight.methods.base import Method
 from sparsight.methods.table import LsqrSettings
-from sparsight.physics.frames import Estimate, Frames, power
+from sparsight.physics.frames import Estimate, Frames
 
 _TINY = 1e-30
 
@@ -27,7 +28,9 @@ def lsqr(operator: Operator, frames: Frames, settings: LsqrSettings) -> tuple[Te
     weights = frames.precision().sqrt()
     u, beta = _unit(weights * frames.values)
     v, alpha = _unit(operator.adjoint(weights * u).flatten(1))
-    x, direction, left, rho_bar, gain = torch.zeros_like(v), v, beta, alpha, torch.full_like(beta, torch.inf)
+    # The names are the paper's: phi_bar is the residual's norm, and gain the least that A has shown so far.
+    x, direction, phi_bar, rho_bar = torch.zeros_like(v), v, beta, alpha
+    gain = torch.full_like(beta, torch.inf)
     goal, active = settings.tolerance**3 * beta, alpha * beta > 0
     for _ in range(settings.iterations):
         if not active.any():
@@ -37,19 +40,18 @@ def lsqr(operator: Operator, frames: Frames, settings: LsqrSettings) -> tuple[Te
         v, alpha = _unit(operator.adjoint(weights * u).flatten(1) - beta * v)
         # One plane rotation removes the damping, and a second the bidiagonal's lower element.
         damped = (rho_bar.square() + settings.damping**2).sqrt() + _TINY
-        rho, left = damped.hypot(beta), left * rho_bar / damped
+        rho, phi_bar = damped.hypot(beta), phi_bar * rho_bar / damped
         cosine, sine = damped / rho, beta / rho
-        x = torch.where(active, x.addcmul(cosine * left / rho, direction), x)
-        direction, rho_bar, left = v.addcmul(sine * alpha / rho, direction, value=-1), -cosine * alpha, sine * left
-        active = active & (left.abs() > goal) & (rho_bar.abs() > settings.tolerance * gain)
+        x = torch.where(active, x.addcmul(cosine * phi_bar / rho, direction), x)
+        direction = v.addcmul(sine * alpha / rho, direction, value=-1)
+        rho_bar, phi_bar = -cosine * alpha, sine * phi_bar
+        active = active & (phi_bar.abs() > goal) & (rho_bar.abs() > settings.tolerance * gain)
     return x.view(-1, *operator.shape), ~active[:, 0]
 
 
-class Lsqr(nn.Module):
-    def __init__(self, instrument: Instrument, operator: Operator, settings: LsqrSettings) -> None:
-        super().__init__()
-        self.operator, self._settings = operator, settings
+class Lsqr(Method):
+    settings: LsqrSettings
 
     def forward(self, frames: Frames) -> Estimate:
-        image, converged = lsqr(self.operator, frames, self._settings)
+        image, converged = lsqr(self.physics.operator, frames, self.settings)
         return Estimate(image, converged=converged)

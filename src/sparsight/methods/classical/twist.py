@@ -1,17 +1,18 @@
 """Bioucas-Dias and Figueiredo's two-step iterative shrinkage (TwIST), with a total variation or ℓ1 penalty."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from sparsight.instruments.base import Instrument
-from sparsight.linalg.linear_maps import Constant
-from sparsight.linalg.operator import Operator
+from sparsight.linalg.linear_maps import Constant, power
 from sparsight.linalg.step_sizes import sample_gains, squared_norm
+from sparsight.methods.base import Method
 from sparsight.methods.classical.lsqr import lsqr
-from sparsight.methods.classical.working_sigma import WorkingSigma
+from sparsight.methods.classical.working_sigma import working_sigma
 from sparsight.methods.table import LsqrSettings, TwistSettings
-from sparsight.physics.frames import Estimate, Frames, power
+from sparsight.physics.base import Physics
+from sparsight.physics.frames import Estimate, Frames, fit_level
 
 # The ratio of the least eigenvalue of A'A to the greatest that the two-step weights are made for.
 _CONDITION = 1e-3
@@ -68,12 +69,14 @@ class _Absolute:
         return images - images.clamp(-threshold, threshold)
 
 
-class Twist(nn.Module):
+class Twist(Method):
     """Minimises `χ² / 2 + λ φ(x)`. Where the two-step update would raise that, a frame takes a plain shrinkage step."""
 
-    def __init__(self, instrument: Instrument, operator: Operator, settings: TwistSettings) -> None:
-        super().__init__()
-        self.operator, self._settings, self._sigma = operator, settings, WorkingSigma(instrument, operator)
+    settings: TwistSettings
+
+    def __init__(self, instrument: Instrument, physics: Physics, settings: TwistSettings) -> None:
+        super().__init__(instrument, physics, settings)
+        operator = physics.operator
         self._gains = Constant(sample_gains(operator, centred=True).cpu().numpy())
         # Total variation leaves the mean free, so that is fitted exactly, and a strong response to it sets no step.
         self._flat = operator(torch.ones(operator.shape)) if settings.penalty == "tv" else None
@@ -81,15 +84,14 @@ class Twist(nn.Module):
 
     def weight(self, precision: Tensor) -> Tensor:
         """λ, (B,), for precisions 1 / sigma² that are zero under flags."""
-        noise = ((precision * self._gains.like(precision)).sum(1) / (1 + self.operator.is_complex)).sqrt()
-        return self._settings.strength * _WEIGHT[self._settings.penalty] * noise
+        noise = ((precision * self._gains.like(precision)).sum(1) / (1 + self.physics.operator.is_complex)).sqrt()
+        return self.settings.strength * _WEIGHT[self.settings.penalty] * noise
 
     @torch.no_grad()
     def forward(self, frames: Frames) -> Estimate:
-        operator, settings, sigma = self.operator, self._settings, self._sigma(frames)
-        precision = (
-            torch.ones_like(frames.values.real) if frames.unflagged is None else frames.unflagged
-        ) / sigma.square()
+        operator, settings = self.physics.operator, self.settings
+        sigma, source = working_sigma(self.physics, frames)
+        precision = frames.inverse_variance(sigma)
         weight, step = self.weight(precision), 1 / (self._norm * precision.amax(1, keepdim=True))
         threshold = (weight * step[:, 0])[:, None, None]
         image = best = lsqr(operator, frames, LsqrSettings(iterations=8))[0]
@@ -99,41 +101,40 @@ class Twist(nn.Module):
             return (precision * power(residuals)).sum(1) / 2 + weight * penalty.value(images)
 
         image, residual = self._levelled(image, frames, precision)
-        before, earlier = image, residual
-        value = marked = objective(image, residual)
+        previous, previous_residual = image, residual
+        value = checked_value = objective(image, residual)
         converged = torch.zeros_like(value, dtype=torch.bool)
         for iteration in range(1, settings.iterations + 1):
-            shrunk = penalty.shrink(image + operator.adjoint(residual * (precision * step)), threshold)
-            shrunk, left = self._levelled(shrunk, frames, precision)
-            # The weights sum to 1, so the same mix of residuals is the mixed image's.
-            bold, bold_left = _mix(before, image, shrunk), _mix(earlier, residual, left)
-            bold_value = objective(bold, bold_left)
-            better, before, earlier = bold_value <= value, image, residual
-            if better.all():
-                image, residual, value = bold, bold_left, bold_value
+            # The plain step of iterative shrinkage.
+            plain = penalty.shrink(image + operator.adjoint(residual * (precision * step)), threshold)
+            plain, plain_residual = self._levelled(plain, frames, precision)
+            # The two-step update. Its weights sum to 1, so the same mix of residuals is the mixed image's.
+            mixed, mixed_residual = _mix(previous, image, plain), _mix(previous_residual, residual, plain_residual)
+            mixed_value = objective(mixed, mixed_residual)
+            previous, previous_residual = image, residual
+            improves = mixed_value <= value
+            if improves.all():
+                image, residual, value = mixed, mixed_residual, mixed_value
             else:
-                image, residual = (
-                    torch.where(better[:, None, None], bold, shrunk),
-                    torch.where(better[:, None], bold_left, left),
-                )
-                value = torch.where(better, bold_value, objective(shrunk, left))
+                image = torch.where(improves[:, None, None], mixed, plain)
+                residual = torch.where(improves[:, None], mixed_residual, plain_residual)
+                value = torch.where(improves, mixed_value, objective(plain, plain_residual))
             if iteration % _PERIOD == 0 or iteration == settings.iterations:
                 best = torch.where(converged[:, None, None], best, image)
                 if iteration % _PERIOD == 0:
-                    converged |= (marked - value).abs() <= settings.tolerance * value
-                marked = value
+                    converged |= (checked_value - value).abs() <= settings.tolerance * value
+                checked_value = value
                 if converged.all():
                     break
-        return Estimate(best, sigma=sigma, converged=converged)
+        return Estimate(best, sigma=sigma, sigma_source=source, converged=converged)
 
     def _levelled(self, images: Tensor, frames: Frames, precision: Tensor) -> tuple[Tensor, Tensor]:
         """The images, at the level that fits best if the penalty leaves it free, and their residuals."""
-        residual = frames.values - self.operator(images)
+        residual = frames.values - self.physics.operator(images)
         if self._flat is None:
             return images, residual
         flat = self._flat.to(residual.device)
-        seen = (precision * power(flat)).sum(1, keepdim=True) + 1e-6 * self._norm * precision.amax(1, keepdim=True)
-        level = (precision * (residual * flat.conj()).real).sum(1, keepdim=True) / seen
+        level = fit_level(residual, flat, precision, 1e-6 * self._norm * precision.amax(1, keepdim=True))
         return images + level[..., None], residual - level * flat
 
 

@@ -7,99 +7,109 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from sparsight.instruments.base import Instrument
-from sparsight.instruments.interferometer import Interferometric
-from sparsight.instruments.kinds import is_hadamard
+from sparsight.linalg.linear_maps import power
 from sparsight.linalg.operator import Operator
-from sparsight.methods.wiener.method import Posterior
-from sparsight.physics.fourier.physics import rough_operator
-from sparsight.physics.fourier.pipe_menon import Density
-from sparsight.physics.fourier.subset import shortest
-from sparsight.physics.frames import Frames
-from sparsight.physics.wiener.filter import PartialStep, WienerStep
+from sparsight.methods.table import WienerNetSettings
+from sparsight.physics.base import OverlapWeights, Physics
+from sparsight.physics.wiener.filter import WienerFilter
+from sparsight.physics.wiener.posterior import Posterior
+
+# A frame whose short baselines keep less than this share of their weight starts from the exact filter on all samples.
+_LEAST_CORE = 0.4
 
 
-class Guidance(NamedTuple):
-    """`start` is the first image, (B, H, W), and `step(image, number)` the correction before a later stage. The rest
-    are (B, 1), and near zero for the usual instrument: the noise, how much is measured, and a trait of the instrument.
+class Consistency(NamedTuple):
+    """`start` is the first image, (B, H, W), and `step(image, number)` the correction before a later stage.
+
+    The rest condition the networks, and are near zero for the usual instrument: the noise and how much is measured,
+    each (B, 1), and one number that describes the `instrument`.
     """
 
     start: Tensor
     step: Callable[[Tensor, int], Tensor]
     noise: Tensor
     coverage: Tensor
-    trait: float
+    instrument: float
 
 
-class CoverageSteps(nn.Module):
-    """For interferometers: the Wiener step with `A C A'` taken as diagonal, which costs a third as much. What is left
-    to correct between stages has no strong, correlated modes. The trait is how far the coverage reaches.
+class WienerSteps(nn.Module):
+    """Each step is the Wiener filter on the residual. The networks are told whether that filter is blocky."""
 
-    With a `core`, the start is exact for only so many of the shortest samples, and such a step adds the others. Those
+    # The settings of a model that states none.
+    defaults = {"error_widening": 1.0, "noise_limits": (-2.0, 2.0), "coverage_limits": (-2.5, 1.5)}  # noqa: RUF012
+
+    def __init__(self, wiener: WienerFilter) -> None:
+        super().__init__()
+        self._wiener, self._pixels = wiener, math.prod(wiener.operator.shape)
+        # A pattern's energy, less its mean, turns a sample's noise into a pixel's.
+        signs = torch.randn(8, *wiener.operator.shape, generator=torch.Generator().manual_seed(0)).sign()
+        self._energy = float(power(wiener.operator(signs - signs.mean((1, 2), keepdim=True))).mean()) + 1e-30
+
+    def forward(self, posterior: Posterior, factors: Tensor, unit: float) -> Consistency:
+        """`factors` on the noise are (steps, 1, 1), and corrections come in multiples of `unit`."""
+
+        def step(image: Tensor, number: int) -> Tensor:
+            return posterior.correction(posterior.values - self._wiener.operator(image), factors[number]) / unit
+
+        noise = (posterior.typical_noise / self._energy).log() / 3 + 0.5
+        measured = self._wiener.degrees_of_freedom(posterior.noise, posterior.frames.unflagged)
+        coverage = (measured / (0.1 * self._pixels)).log() / 2
+        return Consistency(posterior.mean(), step, noise, coverage, -0.5 if self._wiener.blocky else 0.5)
+
+
+class DiagonalSteps(nn.Module):
+    """Each step takes `A C A'` as diagonal, which costs a third as much. The networks are told the coverage's reach.
+
+    That is enough between stages, where what is left to correct has no strong, correlated modes. With the setting
+    `core`, the start is exact only for so many of the shortest baselines, and one such step adds the others. Their
     modes stay in the processor's cache, however many samples there are in all.
     """
 
-    def __init__(self, instrument: Interferometric, step: WienerStep, core: int | None) -> None:
+    # Training crops are resampled, and so have less detail beyond an interferometer's reach than photographs at their
+    # own scale do. On held-out ones the error map needs this widening.
+    defaults = {"error_widening": 1.09, "noise_limits": (-3.0, 2.5), "coverage_limits": (-1.0, 1.5)}  # noqa: RUF012
+
+    def __init__(
+        self, physics: Physics, wiener: WienerFilter, overlap: OverlapWeights, settings: WienerNetSettings
+    ) -> None:
         super().__init__()
-        self._step, self._density = step, Density(instrument.uv, instrument.shape)
-        self._pixels = instrument.shape[0] * instrument.shape[1]
-        reach = max(float(abs(instrument.uv).max()), 1e-3)
-        self._trait = min(max(math.log2(reach / (math.pi / 2)), -1), 1)
-        # The first residual is exact. Later changes to the image are small, and 1 % is close enough for them.
-        self._rough = rough_operator(instrument)
-        subset = None if core is None else shortest(instrument, core)
-        self._core = None if subset is None else PartialStep(subset)
-        # As a submodule it follows the device, and `evaluate` counts its uses.
-        self._core_operator = self._core and self._core.step.operator
+        self._wiener, self._overlap, self._pixels = wiener, overlap, math.prod(wiener.operator.shape)
+        self._reach = min(max(math.log2(max(*physics.reach, 1e-3) / (math.pi / 2)), -1), 1)
+        self._core = None if settings.core is None else physics.short_baselines(settings.core, settings.prior_slope)
+        # `evaluate` counts the uses of operators that are submodules.
+        self._rough, self._core_operator = physics.rough_operator, self._core and self._core.inner.operator
 
-    def forward(self, posterior: Posterior, frames: Frames, factors: Tensor, unit: float) -> Guidance:
-        """`factors` on the noise are (steps, 1, 1), and corrections come in multiples of `unit`."""
-        like = posterior.level
-        weights = self._density.even.like(like) if frames.even else self._density(frames.precision())
-        # Noise over signal in each sample's cell of the uv plane.
-        weakness = posterior.noise * (weights / self._step.variances.like(like))
-        gains = weights / unit / (1 + factors * weakness)
-        anchor: list[Tensor] = []
-
-        def residual(image: Tensor) -> Tensor:
-            if anchor:
-                return anchor[1] - self._rough(image - anchor[0])
-            anchor.extend([image, posterior.values - self._step.operator(image)])
-            return anchor[1]
+    def forward(self, posterior: Posterior, factors: Tensor, unit: float) -> Consistency:
+        frames, like = posterior.frames, posterior.level
+        weights = self._overlap.even.like(like) if frames.even else self._overlap(frames.precision())
+        noise_to_signal = posterior.noise * (weights / self._wiener.variances.like(like))
+        gains = weights / unit / (1 + factors * noise_to_signal)
+        residual = _Residuals(posterior.values, self._wiener.operator, self._rough)
 
         def step(image: Tensor, number: int) -> Tensor:
             return self._rough.adjoint(residual(image) * gains[number])
 
         start = posterior.mean(self._core)
         if self._core is not None:
-            start = start + self._rough.adjoint(residual(start) * (weights / (1 + weakness)))
-            if not frames.even and (lost := self._core_is_lost(frames)).any():
+            start = start + self._rough.adjoint(residual(start) * (weights / (1 + noise_to_signal)))
+        if self._core is not None and not frames.even:
+            lost = self._core.select(frames.precision()).clamp(max=1).mean(1)[:, None, None] < _LEAST_CORE
+            if lost.any():
                 start = posterior.mean().where(lost, start)
-        coverage = weights.sum(1, keepdim=True).expand_as(like) / self._pixels
-        noise = (posterior.typical_noise.log() / 3).clamp(-3.0, 2.5)
-        return Guidance(start, step, noise, (coverage / 0.05).log().clamp(-1.0, 1.5), self._trait)
-
-    def _core_is_lost(self, frames: Frames) -> Tensor:
-        """(B, 1, 1). Without the shortest samples, only the exact step on all the others finds the broad shapes."""
-        assert self._core is not None
-        return self._core.subset(frames.precision()).clamp(max=1).mean(1)[:, None, None] < 0.4
+        coverage = (weights.sum(1, keepdim=True).expand_as(like) / self._pixels / 0.05).log()
+        return Consistency(start, step, posterior.typical_noise.log() / 3, coverage, self._reach)
 
 
-class PatternSteps(nn.Module):
-    """For cameras: the Wiener step itself. The trait says whether that is the blocky one of Hadamard patterns."""
+class _Residuals:
+    """The first image's residual is exact. Later images differ little from it, and the rough operator serves them."""
 
-    def __init__(self, instrument: Instrument, operator: Operator, step: WienerStep) -> None:
-        super().__init__()
-        self._step, self._pixels = step, instrument.shape[0] * instrument.shape[1]
-        self._trait = -0.5 if is_hadamard(instrument) else 0.5
-        # A pattern's energy, less its mean, turns a sample's noise into a pixel's.
-        signs = torch.randn(8, *instrument.shape, generator=torch.Generator().manual_seed(0)).sign()
-        self._energy = float(operator(signs - signs.mean((1, 2), keepdim=True)).square().mean()) + 1e-30
+    def __init__(self, values: Tensor, exact: Operator, rough: Operator) -> None:
+        self._values, self._exact, self._rough = values, exact, rough
+        self._first: tuple[Tensor, Tensor] | None = None
 
-    def forward(self, posterior: Posterior, frames: Frames, factors: Tensor, unit: float) -> Guidance:
-        def step(image: Tensor, number: int) -> Tensor:
-            return posterior.correction(posterior.values - self._step.operator(image), factors[number]) / unit
-
-        noise = ((posterior.typical_noise / self._energy).log() / 3 + 0.5).clamp(-2.0, 2.0)
-        coverage = (self._step.freedom(posterior.noise, frames.unflagged) / (0.1 * self._pixels)).log() / 2
-        return Guidance(posterior.mean(), step, noise, coverage.clamp(-2.5, 1.5), self._trait)
+    def __call__(self, image: Tensor) -> Tensor:
+        if self._first is None:
+            self._first = image, self._values - self._exact(image)
+            return self._first[1]
+        first_image, first_residual = self._first
+        return first_residual - self._rough(image - first_image)

@@ -6,11 +6,14 @@ import torch
 from torch import Tensor, nn
 
 from sparsight.instruments.base import Instrument
+from sparsight.linalg.linear_maps import real_rows
 from sparsight.memory import require_memory
+from sparsight.methods.learned.base import LearnedMethod
 from sparsight.methods.learned.layers import Convolution
 from sparsight.methods.learned.unet import UNet
 from sparsight.methods.table import DenseSettings, RefinerSettings
-from sparsight.physics.frames import Estimate, Frames, real_rows
+from sparsight.physics.base import Physics
+from sparsight.physics.frames import Estimate, Frames
 
 
 def dense_widths(instrument: Instrument, settings: DenseSettings) -> list[int]:
@@ -35,21 +38,24 @@ class _Decoder(nn.Module):
         return self.output(self.mix(features, relu=True))[:, 0].float()
 
 
-class DenseFirst(nn.Module):
+class DenseFirst(LearnedMethod):
     """Values are standardised by `(values − centre) · spread`, and images by `(image − level) / unit`.
 
     Those four come from the training data, so the model keeps its units. A flagged value counts as its channel's mean.
     After a dense layer that is trained first, the convolutions add a correction, which starts at zero.
     """
 
+    keeps_units = True
+    memory_factor = 2
+    settings: DenseSettings
     centre: Tensor
     spread: Tensor
     level: Tensor
     unit: Tensor
 
-    def __init__(self, instrument: Instrument, operator: object, settings: DenseSettings) -> None:
-        super().__init__()
-        self.settings, self._shape, widths = settings, instrument.shape, dense_widths(instrument, settings)
+    def __init__(self, instrument: Instrument, physics: Physics | None, settings: DenseSettings) -> None:
+        super().__init__(instrument, physics, settings)
+        self._shape, widths = instrument.shape, dense_widths(instrument, settings)
         require_dense_memory(widths, 12)
         for name, size in (("centre", widths[0]), ("spread", widths[0]), ("level", 1), ("unit", 1)):
             self.register_buffer(name, torch.full([size], float(name in ("spread", "unit")), dtype=torch.float64))

@@ -4,18 +4,15 @@ from collections.abc import Callable
 from functools import cache
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
-from sparsight.instruments.interferometer import Interferometric
+from sparsight.instruments.base import Instrument
 from sparsight.linalg.linear_maps import Constant
-from sparsight.linalg.operator import Operator
+from sparsight.methods.learned.base import LearnedMethod
 from sparsight.methods.learned.unet import Guide, UNet, image_unit
 from sparsight.methods.table import UNetSettings
-from sparsight.physics.fourier.physics import rough_operator
-from sparsight.physics.fourier.sub_scale import SubScale, coarse_shape, samples_within
-from sparsight.physics.fourier.toeplitz import Toeplitz
-from sparsight.physics.fourier.weights import SampleWeights
+from sparsight.physics.base import CoarseScale, Physics
 from sparsight.physics.frames import Estimate, Frames
 
 _GUIDES = 3
@@ -23,13 +20,12 @@ _GUIDES = 3
 _Maps = tuple[Callable[[Tensor], Tensor], Tensor]
 
 
-class _CoarseScale:
+class _CoarseGradients:
     """Below full size the samples far outnumber the work of an FFT, so the gradients are `Φ* W Φ x − Φ* W y`."""
 
-    def __init__(self, instrument: Interferometric, scale: int) -> None:
-        self._operator = operator = SubScale(instrument, scale, rough_operator)
-        self._kept, self._scale = Constant(operator.kept), operator.gain**-2
-        self._normal = Toeplitz(instrument.uv[operator.kept] * 2**scale, operator.shape)
+    def __init__(self, coarse: CoarseScale) -> None:
+        self.shape, self._operator, self._normal = coarse.operator.shape, coarse.operator, coarse.normal
+        self._kept, self._scale = Constant(coarse.kept), coarse.gain**-2
         self._even: Constant | None = None
 
     def maps(self, weighted: Tensor, weights: Tensor, even: bool) -> _Maps:
@@ -42,7 +38,7 @@ class _CoarseScale:
         return lambda image: self._normal(image, spectrum) - dirty, dirty[:, 0]
 
 
-class GradientUNet(nn.Module):
+class GradientUNet(LearnedMethod):
     """On entering each scale, down and up, the first channel x gives three maps (eqs. 32 to 34): the gradient
     `Φ*(Φx − y)`, the filtered gradient `Φ* W (Φx − y)` and the dirty image `Φ* y`.
 
@@ -50,18 +46,20 @@ class GradientUNet(nn.Module):
     from the rough operator whatever the transform.
     """
 
-    def __init__(self, instrument: Interferometric, operator: Operator, settings: UNetSettings) -> None:
-        super().__init__()
-        self.network, self.operator = UNet(settings.depth, settings.filters, _GUIDES), operator
-        self._weights, self._unit = SampleWeights(instrument.uv, instrument.shape), image_unit(instrument)
-        self._rough = rough_operator(instrument)
-        scales = [scale for scale in range(1, settings.depth + 1) if len(samples_within(instrument.uv, scale))]
-        self._coarse = {scale: _CoarseScale(instrument, scale) for scale in scales}
+    memory_factor = 2
+
+    def __init__(self, instrument: Instrument, physics: Physics, settings: UNetSettings) -> None:
+        super().__init__(instrument, physics, settings)
+        assert physics.density is not None
+        self.network = UNet(settings.depth, settings.filters, _GUIDES)
+        self._weights, self._unit, self._rough = physics.density, image_unit(instrument), physics.rough_operator
+        scales = {scale: physics.coarse_scale(scale) for scale in range(1, settings.depth + 1)}
+        self._coarse = {scale: _CoarseGradients(coarse) for scale, coarse in scales.items() if coarse is not None}
 
     def forward(self, frames: Frames) -> Estimate:
         values, precision = frames.values / self._unit, frames.precision()
         uniform = self._weights(precision, "uniform")
-        start = self.operator.adjoint(values * uniform)
+        start = self.physics.operator.adjoint(values * uniform)
         return Estimate(self._unit * self.network(start, self._guide(values, precision, uniform, frames.even)))
 
     def _guide(self, values: Tensor, precision: Tensor, uniform: Tensor, even: bool) -> Guide:
@@ -79,7 +77,8 @@ class GradientUNet(nn.Module):
         def guide(scale: int, image: Tensor) -> Tensor:
             if scale and scale not in self._coarse:
                 return image.new_zeros(len(image), _GUIDES, *image.shape[1:])
-            (gradients, dirty), (height, width) = maps_at(scale), coarse_shape(rough.shape, scale)
+            gradients, dirty = maps_at(scale)
+            height, width = self._coarse[scale].shape if scale else rough.shape
             planes = [*gradients(image[:, None, :height, :width]).unbind(1), dirty]
             maps = torch.stack(planes, dim=3).permute(0, 3, 1, 2)
             margins = (0, image.shape[2] - width, 0, image.shape[1] - height)

@@ -7,13 +7,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sparsight.instruments.base import Instrument
-from sparsight.instruments.interferometer import Interferometric
-from sparsight.linalg.operator import Operator
 from sparsight.methods.classical.lsqr import lsqr
+from sparsight.methods.learned.base import LearnedMethod
 from sparsight.methods.learned.layers import Convolution, NormalisedConvolution, Upsampling
 from sparsight.methods.learned.tiles import padded
 from sparsight.methods.table import LsqrSettings, PostProcessingSettings
-from sparsight.physics.fourier.weights import SampleWeights
+from sparsight.physics.base import Physics
 from sparsight.physics.frames import Estimate, Frames
 
 # Given a scale and an image at it, (B, h, w), the maps (B, n, h, w) that the network is shown there.
@@ -77,25 +76,27 @@ class UNet(nn.Module):
         return self.output(features)[:, 0, : images.shape[1], : images.shape[2]].float()
 
 
-class PostProcessing(nn.Module):
+class PostProcessing(LearnedMethod):
     """`x = UNet(Φ† y)` (eq. 31). With LSQR for Φ† it is the PPB-DL of Shang et al."""
 
-    def __init__(self, instrument: Instrument, operator: Operator, settings: PostProcessingSettings) -> None:
-        super().__init__()
+    memory_factor = 2
+
+    def __init__(self, instrument: Instrument, physics: Physics, settings: PostProcessingSettings) -> None:
+        super().__init__(instrument, physics, settings)
         self.network = UNet(settings.depth, settings.filters, dropout=settings.dropout)
-        self.operator, self._weights = operator, None
-        if isinstance(instrument, Interferometric) and settings.start == "pseudo-inverse":
-            self._weights, self._unit = SampleWeights(instrument.uv, instrument.shape), image_unit(instrument)
+        self._density = physics.density if settings.start == "pseudo-inverse" else None
 
     def forward(self, frames: Frames) -> Estimate:
-        if self._weights is not None:
-            start = self.operator.adjoint(frames.values / self._unit * self._weights(frames.precision(), "uniform"))
-            return Estimate(self._unit * self.network(start))
-        start = lsqr(self.operator, frames, LsqrSettings())[0]
+        operator = self.physics.operator
+        if self._density is not None:
+            brightness = image_unit(self.instrument)
+            start = operator.adjoint(frames.values / brightness * self._density(frames.precision(), "uniform"))
+            return Estimate(brightness * self.network(start))
+        start = lsqr(operator, frames, LsqrSettings())[0]
         unit = start.square().mean((1, 2), keepdim=True).sqrt() + 1e-30
         return Estimate(unit * self.network(start / unit))
 
 
-def image_unit(instrument: Interferometric) -> float:
+def image_unit(instrument: Instrument) -> float:
     """The brightness of an image whose energy is half that of a frame's values: it keeps the network's near 1."""
     return (instrument.count / (2 * instrument.shape[0] * instrument.shape[1])) ** 0.5

@@ -1,26 +1,22 @@
 """`wiener-net`: the Wiener estimate, then small networks that alternate with steps back to the data."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor, nn
 
 from sparsight.instruments.base import Instrument
-from sparsight.instruments.interferometer import Interferometric
-from sparsight.linalg.operator import Operator
-from sparsight.methods.learned.data_consistency import CoverageSteps, Guidance, PatternSteps
+from sparsight.linalg.linear_maps import power
+from sparsight.methods.learned.base import LearnedMethod
+from sparsight.methods.learned.data_consistency import Consistency, DiagonalSteps, WienerSteps
 from sparsight.methods.learned.stages import MULTIPLE, ErrorHead, Stage
 from sparsight.methods.learned.tiles import padded
 from sparsight.methods.table import WienerNetSettings
-from sparsight.methods.wiener.method import Posterior
-from sparsight.physics.frames import Estimate, Frames, any_or_recording, power
-from sparsight.physics.hadamard.wiener_filter import build_step
+from sparsight.physics.base import Physics
+from sparsight.physics.frames import Estimate, Frames, any_or_recording
+from sparsight.physics.wiener.filter import WienerFilter
+from sparsight.physics.wiener.posterior import Posterior
 
 # The typical error of the Wiener estimate, over the scene's contrast. It keeps the networks' inputs and outputs near 1.
 _ERROR = 0.25
-# Training crops are resampled, and so have less detail beyond an interferometer's reach than photographs at their own
-# scale do. On held-out ones the error map needs this factor.
-_WIDENING = 1.09
 
 
 class _Weights(nn.Module):
@@ -33,56 +29,69 @@ class _Weights(nn.Module):
         self.steps = nn.Parameter(torch.tensor([[0.3, 1.2]]).repeat(count - 1, 1))
 
 
-class WienerNet(nn.Module):
-    """The physics sits in the steps and not in the weights, so one set of weights serves many layouts.
+class WienerNet(LearnedMethod):
+    """An unrolled network, whose physics sits in the steps and not in the weights, so one set serves many instruments.
 
-    The networks are told the noise, where zero brightness lies, how much is measured, and a trait of the instrument.
+    The networks are told the noise, where zero brightness lies, how much is measured, and the kind of step.
     """
 
-    def __init__(self, instrument: Instrument, operator: Operator, settings: WienerNetSettings) -> None:
-        super().__init__()
-        self.network = _Weights(settings)
-        self.step, self._shape = build_step(instrument, operator, exact=False), instrument.shape
-        self.step.require_accuracy()
-        self._guide = (
-            CoverageSteps(instrument, self.step, settings.core)
-            if isinstance(instrument, Interferometric)
-            else PatternSteps(instrument, operator, self.step)
+    network: _Weights
+    settings: WienerNetSettings
+    wiener: WienerFilter
+
+    def __init__(self, instrument: Instrument, physics: Physics, settings: WienerNetSettings) -> None:
+        super().__init__(instrument, physics, settings)
+        physics.require_accuracy()
+        self.network, self.wiener = _Weights(settings), physics.wiener(settings.prior_slope, exact=False)
+        overlap = physics.overlap_weights
+        self._steps = (
+            WienerSteps(self.wiener) if overlap is None else DiagonalSteps(physics, self.wiener, overlap, settings)
         )
+        # The weights depend on these, so a model file states them.
+        unstated = {key: value for key, value in self._steps.defaults.items() if getattr(settings, key) is None}
+        self.settings = settings.model_copy(update=unstated)
         self._whole_tiles = [side + -side % MULTIPLE for side in instrument.shape]
 
     def forward(self, frames: Frames) -> Estimate:
         factors, lengths = self.network.steps.T[..., None, None]
         with torch.autocast(frames.values.device.type, enabled=False):
-            posterior = Posterior(self.step, frames)
-            guidance: Guidance = self._guide(posterior, frames, factors.exp(), _ERROR)
-        image, zero = guidance.start, (posterior.level / posterior.contrast / 2.5 - 1).clamp(-1.2, 2.0)
-        conditions = torch.cat([guidance.noise, zero, guidance.coverage, torch.full_like(zero, guidance.trait)], dim=1)
-
+            posterior = Posterior(self.wiener, frames)
+            consistency: Consistency = self._steps(posterior, factors.exp(), _ERROR)
+        image, conditions = consistency.start, self._conditions(posterior, consistency)
         features, lengths = None, _ERROR * lengths
         for number, stage in enumerate(self.network.stages):
-            inputs = [image]
-            if number:
-                inputs.append(guidance.step(image, number - 1))
-                inputs[0] = image = image.addcmul(inputs[1], lengths[number - 1])
+            if number == 0:
+                inputs = [image]
+            else:
+                step = consistency.step(image, number - 1)
+                image = image.addcmul(step, lengths[number - 1])
+                inputs = [image, step]
             change, features = stage([padded(each, self._whole_tiles) for each in inputs], conditions, features)
             image = image.add(self._cropped(change), alpha=_ERROR)
         std = self._cropped(self.network.error(features)).clamp(-10.0, 7.0).exp()
         if self.training:
             return posterior.estimate(image, std * _ERROR)
-        return self._consistent(
-            posterior, frames, image, std.mul_(_ERROR * (_WIDENING if frames.values.is_complex() else 1))
-        )
+        return self._fitted(posterior, image, std.mul_(_ERROR * (self.settings.error_widening or 1)))
 
-    def _consistent(self, posterior: Posterior, frames: Frames, image: Tensor, std: Tensor) -> Estimate:
+    def _conditions(self, posterior: Posterior, consistency: Consistency) -> Tensor:
+        """What the networks are told of each frame, (B, 4), held within the range that they were trained on."""
+        settings = self.settings
+        assert settings.noise_limits is not None and settings.coverage_limits is not None
+        brightness = (posterior.level / posterior.contrast / 2.5 - 1).clamp(*settings.brightness_limits)
+        noise = consistency.noise.clamp(*settings.noise_limits)
+        coverage = consistency.coverage.clamp(*settings.coverage_limits)
+        return torch.cat([noise, brightness, coverage, torch.full_like(noise, consistency.instrument)], dim=1)
+
+    def _fitted(self, posterior: Posterior, image: Tensor, std: Tensor) -> Estimate:
         """Where the image misses the data by more than the noise, as it does above about 35 dB, take a full step."""
-        residual = posterior.values - self.step.operator(image)
-        misfit = frames.mean(power(residual) / posterior.noise)
-        if any_or_recording(misfit > 1):
-            # The share grows from zero, so the image is continuous in the data.
-            image = image.addcmul((1 - 1 / misfit).clamp(min=0)[..., None], posterior.correction(residual))
-            return posterior.estimate(image, std)
-        return replace(posterior.estimate(image, std), residual=residual * posterior.contrast)
+        residual = posterior.values - self.wiener.operator(image)
+        chi2 = posterior.frames.mean(power(residual) / posterior.noise)
+        if not any_or_recording(chi2 > 1):
+            return posterior.estimate(image, std, residual)
+        # The share grows from zero, so the image is continuous in the data.
+        share = (1 - 1 / chi2).clamp(min=0)[..., None]
+        return posterior.estimate(image.addcmul(share, posterior.correction(residual)), std)
 
     def _cropped(self, images: Tensor) -> Tensor:
-        return images if images.shape[1:] == self._shape else images[:, : self._shape[0], : self._shape[1]]
+        height, width = self.instrument.shape
+        return images if images.shape[1:] == (height, width) else images[:, :height, :width]

@@ -1,18 +1,20 @@
 """The primal-dual iteration for `min Σ w |Ψ' x| + f(A x − y)` over x ≥ 0, one independent problem per frame.
 
-It is Chambolle and Pock's, over-relaxed, with a step for each sample. The duals are u for the coefficients and v for
-the samples, and an iteration applies each of A, A', Ψ and Ψ' once.
+It is the primal-dual hybrid gradient (PDHG) of Chambolle and Pock, over-relaxed, with a step for each sample. The duals
+are u for the coefficients and v for the samples, and an iteration applies each of A, A', Ψ and Ψ' once.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from sparsight.linalg.linear_maps import power
 from sparsight.linalg.operator import Operator
-from sparsight.methods.primal_dual.sparsity import Sparsity, total
-from sparsight.physics.frames import power
+from sparsight.memory import keep_freed_blocks
+from sparsight.methods.primal_dual.sparsity import CoefficientDuals, Sparsity
 
 _RELAXATION = 1.9
 # The part of the step-size limit that goes to the samples; the coefficients have the rest.
@@ -23,7 +25,6 @@ _BALANCE, _BALANCE_RANGE = 0.5, (0.05, 5.0)
 _SLOPE_OVER_GAP = 3.0
 # Iterations between tests of convergence, which cost about one iteration each.
 PERIOD = 20
-_LARGE_BLOCK = 31 * 2**20
 _TINY = 1e-30
 
 
@@ -43,39 +44,46 @@ class Misfit:
         return (self.precision * power(residual)).sum(1, keepdim=True)
 
 
+class Fit(NamedTuple):
+    """Images (B, H, W), their residuals (B, M), their reduced χ² (B, 1), and which of them converged (B,)."""
+
+    image: Tensor
+    residual: Tensor
+    chi2: Tensor
+    converged: Tensor
+
+
 class PDHG:
-    """`steps` is (M,), with `‖A' diag(steps) A‖ ≤ 1`. Per-frame numbers are (B, 1)."""
+    """One solve of a batch. `steps` is (M,), with `‖A' diag(steps) A‖ ≤ 1`. Per-frame numbers are (B, 1)."""
 
     def __init__(
         self, operator: Operator, steps: Tensor, sparsity: Sparsity, weights: Sequence[Tensor], misfit: Misfit
     ) -> None:
         self._operator, self._sparsity, self._misfit = operator, sparsity, misfit
-        self._weights, self._negated = weights, [-weight for weight in weights]
+        self._weights = weights
         self._sample_steps = _DATA_SHARE * steps
         self._coefficient_step = (1 - _DATA_SHARE) / sparsity.dictionary.bases
 
     def solve(self, start: Tensor, iterations: int, tolerance: float, stop_early: bool) -> tuple[Tensor, Tensor]:
         """The images (B, H, W), and which of them converged, (B,). A frame's image is kept once it has converged."""
         misfit = self._misfit
-        # Once glibc has freed a block this large it keeps smaller ones, instead of faulting them in every iteration.
-        torch.empty(_LARGE_BLOCK, dtype=torch.uint8)
+        keep_freed_blocks()
         self._x, self._v = start.clone(), torch.zeros_like(misfit.values)
-        self._u = [band.zero_() for band in self._sparsity.analyse(start)]
+        self._u = CoefficientDuals(self._sparsity, self._weights, start)
         # At the solution v = multiplier · precision · residual.
         self._multiplier = start.new_zeros(len(start), 1) if misfit.weight is None else 2 / misfit.weight
         # Errors are judged against at least this, so that a solution with no penalty can converge.
         self._least_objective = 1e-2 * self._sparsity.value(start, self._weights) + _TINY
         self._least_size = 1e-2 * image_size(start) + _TINY
-        self._largest_u = total(*(w.square().expand_as(u) for w, u in zip(self._weights, self._u, strict=True)))
         balance = torch.full_like(self._least_size, _BALANCE)
         self._set_steps(start, balance)
 
         best, converged = start, torch.zeros(len(start), dtype=torch.bool, device=start.device)
         for iteration in range(1, iterations + 1):
-            gradient = self._sparsity.synthesise(self._u).add_(self._operator.adjoint(self._v))
+            gradient = self._u.gradient().add_(self._operator.adjoint(self._v))
             image = torch.addcmul(self._x, gradient, self._step[..., None], value=-1).clamp_(min=0)
-            last, pause = iteration == iterations, iteration % PERIOD == 0
-            if last or pause:
+            last, checking = iteration == iterations, iteration % PERIOD == 0
+            if last or checking:
                 gap, excess, slope = self._errors(image, gradient)
                 if last or stop_early:
                     best = torch.where(converged[:, None, None], best, image)
@@ -85,30 +93,24 @@ class PDHG:
                 # A longer primal step lowers the slope, and longer dual steps the other two.
                 tilt = (slope + _TINY) / (_SLOPE_OVER_GAP * gap.maximum(excess) + _TINY)
                 balance = (balance * tilt.clamp(1 / 4, 4) ** (1 / 4)).clamp(*_BALANCE_RANGE)
-            ahead = torch.lerp(self._x, image, 2.0)
-            self._update_coefficients(ahead)
-            self._update_samples(ahead)
+            extrapolated = torch.lerp(self._x, image, 2.0)
+            self._u.ascend(extrapolated * (self._coefficient_step / self._step)[..., None], _RELAXATION)
+            self._update_samples(extrapolated)
             self._x.lerp_(image, _RELAXATION)
-            if pause:
+            if checking:
                 self._set_steps(image, balance)
         return best, converged
 
     def _set_steps(self, image: Tensor, balance: Tensor) -> None:
         """Trade the primal step against the dual ones by the sizes of the variables, which settle as they converge."""
-        duals = self._largest_u / self._coefficient_step + (power(self._v) / self._sample_steps).sum(1, keepdim=True)
+        duals = self._u.largest / self._coefficient_step + (power(self._v) / self._sample_steps).sum(1, keepdim=True)
         self._step = balance * (image_size(image) + self._least_size) / duals.sqrt()
         self._step.clamp_(min=1e-15)
 
-    def _update_coefficients(self, ahead: Tensor) -> None:
-        bands = self._sparsity.analyse(ahead * (self._coefficient_step / self._step)[..., None])
-        for u, band, low, high in zip(self._u, bands, self._negated, self._weights, strict=True):
-            # Two one-sided clamps are vectorised where a two-sided one with broadcast limits is not.
-            u.lerp_(band.add_(u).clamp_min_(low).clamp_max_(high), _RELAXATION)
-
-    def _update_samples(self, ahead: Tensor) -> None:
+    def _update_samples(self, extrapolated: Tensor) -> None:
         """The proximal step leaves the residual `z / (t p + s)`, for steps s, precisions p and the multiplier t."""
         misfit, steps = self._misfit, self._sample_steps / self._step
-        z = (self._operator(ahead) - misfit.values).mul_(steps).add_(self._v)
+        z = (self._operator(extrapolated) - misfit.values).mul_(steps).add_(self._v)
         if misfit.bound is not None:
             # Newton's method on 1 / χ(t), which is nearly linear, from the last iteration's t.
             energy = misfit.precision * power(z)
@@ -129,12 +131,7 @@ class PDHG:
         over its bound; the slope is the gradient that positivity does not absorb, over the image's own size.
         """
         misfit, v = self._misfit, self._v
-        objective, aligned = torch.zeros_like(self._step), torch.zeros_like(self._step)
-        for u, band, weight in zip(self._u, self._sparsity.analyse(image), self._weights, strict=True):
-            aligned += total(u * band)
-            objective += total(band.abs_().mul_(weight))
-        gap = (objective - aligned).abs()
-
+        objective, gap = self._u.penalty_and_gap(image)
         residual = self._operator(image) - misfit.values
         chi_squared, work = misfit.chi_squared(residual), (v * residual.conj()).real.sum(1, keepdim=True)
         dual_squared = (power(v) / (misfit.precision + _TINY)).sum(1, keepdim=True)

@@ -10,10 +10,9 @@ import torch
 from torch import Tensor
 
 from sparsight.data.sky_image import pixel_blur
-from sparsight.linalg.linear_maps import Constant
+from sparsight.linalg.linear_maps import Constant, power
 from sparsight.linalg.operator import Operator
-from sparsight.methods.primal_dual.pdhg import Misfit
-from sparsight.physics.frames import power
+from sparsight.methods.primal_dual.pdhg import Fit, Misfit
 
 # In standard deviations of the dirty image's noise. Noise alone passes it in a few places, and by little.
 _DETECTION = 3.5
@@ -28,6 +27,8 @@ class Solve(Protocol):
 
 
 class SkyFit:
+    """It detects the sources in a first, short solve, and keeps flux out of the sky that lies far from them."""
+
     def __init__(
         self, uv: np.ndarray, operator: Operator, misfit: Callable[[Tensor, Tensor], Misfit], solve: Solve, gain: float
     ) -> None:
@@ -35,27 +36,27 @@ class SkyFit:
         self._blur = Constant(pixel_blur(uv))
         self._margin = _MARGIN / (np.sqrt(np.einsum("ij,ij->", uv, uv) / uv.size) + 1e-9)
 
-    def __call__(self, values: Tensor, precision: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The images, their residuals and reduced χ², and which converged.
-
-        Where χ² is too high, a further solve allows for calibration errors and for sources between pixels.
-        """
+    def __call__(self, values: Tensor, precision: Tensor) -> Fit:
+        """Fit the values. Where χ² is too high, a further solve allows for gain errors and sources between pixels."""
         misfit, count = self._misfit(values, precision), (precision > 0).sum(1, keepdim=True)
         outside = _DETECTION * self._empty_sky(misfit)
         image, converged = self._solve(misfit, outside)
         chi2 = misfit.chi_squared(residual := values - self._operator(image)) / count
         if not (poor := chi2 > 1.05 + 3 / count.sqrt()).any():
-            return image, residual, chi2, converged
+            return Fit(image, residual, chi2, converged)
         blur = self._blur.like(precision)
         lenient = self._misfit(values, precision / (1 + precision * power(self._gain_error * values)))
         blurred = replace(lenient, values=values * blur, precision=lenient.precision / blur.square())
-        soft, settled = self._solve(blurred, _DETECTION * self._empty_sky(blurred))
-        left = values - self._operator(soft) / blur
-        first, second = (lenient.chi_squared(each) / count for each in (residual, left))
+        blurred_image, blurred_converged = self._solve(blurred, _DETECTION * self._empty_sky(blurred))
+        blurred_residual = values - self._operator(blurred_image) / blur
+        sharp_chi2, blurred_chi2 = (lenient.chi_squared(each) / count for each in (residual, blurred_residual))
         # A first image that fits as well may still have bought that with false flux.
-        better = poor & ((second < first) | (second < 1 + 3 / count.sqrt()))
-        image, converged = soft.where(better[..., None], image), settled.where(better[:, 0], converged)
-        return image, left.where(better, residual), second.where(better, first), converged
+        better = poor & ((blurred_chi2 < sharp_chi2) | (blurred_chi2 < 1 + 3 / count.sqrt()))
+        image, converged = (
+            blurred_image.where(better[..., None], image),
+            blurred_converged.where(better[:, 0], converged),
+        )
+        return Fit(image, blurred_residual.where(better, residual), blurred_chi2.where(better, sharp_chi2), converged)
 
     def _empty_sky(self, misfit: Misfit) -> Tensor:
         """1 far from anything that is detected, else 0, (B, H, W).

@@ -64,6 +64,35 @@ class Sparsity:
         return images - images.mean((1, 2), keepdim=True) if self._extended else images
 
 
+class CoefficientDuals:
+    """The dual variable u of the penalty in a primal-dual iteration: one array for each band, within ±w."""
+
+    def __init__(self, sparsity: Sparsity, weights: Sequence[Tensor], like: Tensor) -> None:
+        self._sparsity, self._weights, self._negated = sparsity, weights, [-weight for weight in weights]
+        self._bands = [band.zero_() for band in sparsity.analyse(like)]
+        # The greatest squared norm that u can have, (B, 1).
+        self.largest = total(*(w.square().expand_as(u) for w, u in zip(weights, self._bands, strict=True)))
+
+    def gradient(self) -> Tensor:
+        """Ψ u, (B, H, W)."""
+        return self._sparsity.synthesise(self._bands)
+
+    def ascend(self, images: Tensor, relaxation: float) -> None:
+        """The relaxed proximal step `u ← clip(u + Ψ' x, −w, w)`, for images that are already scaled by the step."""
+        bands = self._sparsity.analyse(images)
+        for u, band, low, high in zip(self._bands, bands, self._negated, self._weights, strict=True):
+            # Two one-sided clamps are vectorised where a two-sided one with broadcast limits is not.
+            u.lerp_(band.add_(u).clamp_min_(low).clamp_max_(high), relaxation)
+
+    def penalty_and_gap(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The images' penalty, and by how much it exceeds `⟨u, Ψ' x⟩` (zero at the solution), each (B, 1)."""
+        penalty, aligned = torch.zeros_like(self.largest), torch.zeros_like(self.largest)
+        for u, band, weight in zip(self._bands, self._sparsity.analyse(images), self._weights, strict=True):
+            aligned += total(u * band)
+            penalty += total(band.abs_().mul_(weight))
+        return penalty, (penalty - aligned).abs()
+
+
 def total(*bands: Tensor) -> Tensor:
     """Each frame's sum over the bands, (B, 1)."""
     return torch.stack([band.sum(tuple(range(band.ndim - 1))) for band in bands], dim=1).sum(1, keepdim=True)

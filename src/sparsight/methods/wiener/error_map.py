@@ -9,23 +9,28 @@ import math
 from torch import Tensor
 from torch.nn import functional
 
-# Factors on the two variances, for cameras and for interferometers. With them ±1.645 std holds 90 % of the pixels of
-# training photographs, over the usual range of noise.
-_FACTORS = {False: (0.023, 0.14), True: (0.0014, 0.167)}
-_CELL = 4
+_LARGEST_CELL = 4
 
 
-def linear_error(image: Tensor, freedom: Tensor, is_complex: bool) -> Tensor:
-    """The std (B, H, W) of images in the unit prior's units, of which `freedom`, (B, 1), numbers were measured."""
-    plain, local = _FACTORS[is_complex]
+def error_map(image: Tensor, measured: Tensor, factors: tuple[float, float]) -> Tensor:
+    """The std (B, H, W) of images in the unit prior's units, which have `measured` degrees of freedom, (B, 1).
+
+    The `factors` weigh the prior's power in what was not measured, and the local detail.
+    """
     pixels = image[0].numel()
+    measured = measured.clamp(1.0, float(pixels))[..., None]
     # Measured numbers go to the lowest frequencies first, and the prior's power beyond the nth falls as n^-1/4.
-    freedom = freedom.clamp(1.0, float(pixels))[..., None]
-    unmeasured = (max(image.shape[1:]) / 256) ** 0.5 * (freedom**-0.25 - (2 * pixels) ** -0.25)
+    unmeasured = (max(image.shape[1:]) / 256) ** 0.5 * (measured**-0.25 - (2 * pixels) ** -0.25)
+    pixels_per_mode = pixels / measured
+    even = (factors[0] * unmeasured * pixels_per_mode).minimum(2 * unmeasured)
+    std = (even + factors[1] * _local_detail(image) * pixels_per_mode).sqrt_()
+    return functional.interpolate(std[:, None], image.shape[1:], mode="bilinear")[:, 0]
+
+
+def _local_detail(image: Tensor) -> Tensor:
+    """The squared gradient, averaged around each cell of a coarser grid."""
     slopes = functional.pad(image.diff(dim=1).square_(), (0, 0, 0, 1))
     slopes[..., :-1] += image.diff(dim=2).square_()
-    cell = min(_CELL, *image.shape[1:], math.ceil(max(image.shape[1:]) / 48))
+    cell = min(_LARGEST_CELL, *image.shape[1:], math.ceil(max(image.shape[1:]) / 48))
     coarse = functional.avg_pool2d(slopes[:, None], cell, ceil_mode=True)
-    coarse = functional.avg_pool2d(coarse, 3, 1, 1, count_include_pad=False)[:, 0]
-    std = ((plain * unmeasured * pixels / freedom).minimum(2 * unmeasured) + local * coarse * pixels / freedom).sqrt_()
-    return functional.interpolate(std[:, None], image.shape[1:], mode="bilinear")[:, 0]
+    return functional.avg_pool2d(coarse, 3, 1, 1, count_include_pad=False)[:, 0]

@@ -11,7 +11,7 @@ from torch import Tensor
 from sparsight.linalg.linear_maps import Constant
 from sparsight.linalg.operator import Operator
 from sparsight.memory import require_memory
-from sparsight.operators import spreading
+from sparsight.physics.fourier import spreading
 from sparsight.physics.fourier.kaiser_bessel import KaiserBessel
 
 T = TypeVar("T")
@@ -23,7 +23,7 @@ class Gridder(Operator):
     """The same sum and kernel as `NUFFT`, at 24 bytes a sample. It interpolates on the CPU, whatever the device."""
 
     def __init__(self, uv: np.ndarray, shape: tuple[int, int], oversampling: float, width: int) -> None:
-        super().__init__(shape, len(uv))
+        super().__init__(shape, len(uv), is_complex=True)
         job = f"a NUFFT of {len(uv):,} samples on {shape[0]}×{shape[1]} pixels"
         require_memory(60 * len(uv) + 32 * oversampling**2 * shape[0] * shape[1], job, "use fewer samples or pixels")
         reach = max(uv.max(), -uv.min()) + 1e-9

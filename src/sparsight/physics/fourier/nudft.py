@@ -16,7 +16,7 @@ class NUDFT(Operator):
     """The direct sum, in O(HWM) time and little memory. Phases are formed in float64 at any precision."""
 
     def __init__(self, uv: np.ndarray, shape: tuple[int, int]) -> None:
-        super().__init__(shape, len(uv))
+        super().__init__(shape, len(uv), is_complex=True)
         self._uv = Constant(np.asarray(uv, dtype=np.float64))
 
     def _waves(self, batch: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:

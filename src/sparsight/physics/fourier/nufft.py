@@ -5,7 +5,7 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from sparsight.linalg.linear_maps import SparseMatrix
+from sparsight.linalg.linear_maps import SparseMatrix, complex_rows
 from sparsight.linalg.operator import Operator
 from sparsight.linalg.separable import Separable
 from sparsight.memory import require_memory
@@ -35,7 +35,7 @@ class NUFFT(Operator):
     """
 
     def __init__(self, uv: np.ndarray, shape: tuple[int, int], oversampling: float, width: int) -> None:
-        super().__init__(shape, len(uv))
+        super().__init__(shape, len(uv), is_complex=True)
         require_memory(
             len(uv) * (32 * width**2 + 300) + 32 * oversampling**2 * shape[0] * shape[1],
             f"a NUFFT of {len(uv):,} samples on {shape[0]}×{shape[1]} pixels",
@@ -66,7 +66,7 @@ class NUFFT(Operator):
         frames = images.shape[0]
         table = _swapped(self._grid.analyse(images).view(2, -1, frames, 2), 0).view(-1, 4 * frames)
         parts = self._unfold(self._interpolate(table).view(-1, frames))
-        return torch.view_as_complex(parts.T.contiguous().view(frames, -1, 2))
+        return complex_rows(parts.T)
 
     def back_project(self, values: Tensor) -> Tensor:
         frames = values.shape[0]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from sparsight.instruments.spider import Spider
-from sparsight.linalg.linear_maps import Constant, SparseMatrix
+from sparsight.linalg.linear_maps import Constant, SparseMatrix, complex_rows
 from sparsight.linalg.operator import Operator
 from sparsight.physics.fourier.nufft import NUFFT
 
@@ -19,7 +19,7 @@ class Optics(Operator):
     """
 
     def __init__(self, spider: Spider, oversampling: float, width: int) -> None:
-        super().__init__(spider.shape, spider.count)
+        super().__init__(spider.shape, spider.count, is_complex=True)
         sides, uv, bins = np.array(spider.shape[::-1]), spider.uv, spider.sample_bins
         down, across = (np.arange(side) - (side - 1) / 2 for side in spider.shape)
         angles = spider.pixel_size * np.hypot(down[:, None], across)
@@ -42,13 +42,13 @@ class Optics(Operator):
         parts = images.new_zeros(2 * self.count, len(images))
         for taper, transform, mixing in self._bins:
             parts += mixing(torch.view_as_real(transform.measure(images * taper.like(images))).flatten(1).T)
-        return torch.view_as_complex(parts.T.contiguous().view(len(images), -1, 2))
+        return complex_rows(parts.T)
 
     def back_project(self, values: Tensor) -> Tensor:
         parts = torch.view_as_real(values).flatten(1).T
         images = parts.new_zeros(len(values), *self.shape)
         for taper, transform, mixing in self._bins:
-            points = torch.view_as_complex(mixing.T(parts).T.contiguous().view(len(values), -1, 2))
+            points = complex_rows(mixing.T(parts).T)
             # A factorisation asks for the samples of one bin at a time.
             if torch.compiler.is_exporting() or points.any():
                 images.addcmul_(transform.back_project(points), taper.like(parts))

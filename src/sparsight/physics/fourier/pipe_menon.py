@@ -12,7 +12,7 @@ from sparsight.physics.fourier.nufft import nufft
 _ROUNDS = 4
 
 
-class Density:
+class PipeMenon:
     """Weights w for which `A' diag(w) A` is near the projection onto what is measured (Pipe and Menon 1999).
 
     The best w satisfies `Σ_j |K_kj|² w_j = 2`, with K = A A* over the samples and their mirror images: 2 for a sample

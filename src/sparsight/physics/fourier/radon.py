@@ -5,7 +5,7 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from sparsight.linalg.linear_maps import SparseMatrix
+from sparsight.linalg.linear_maps import SparseMatrix, complex_rows
 from sparsight.linalg.operator import Operator
 from sparsight.memory import require_memory
 from sparsight.physics.fourier.kaiser_bessel import KaiserBessel
@@ -21,7 +21,7 @@ class NURadon(Operator):
     """
 
     def __init__(self, uv: np.ndarray, shape: tuple[int, int], oversampling: float, width: int) -> None:
-        super().__init__(shape, len(uv))
+        super().__init__(shape, len(uv), is_complex=True)
         job = f"a NU-Radon transform of {len(uv):,} samples on {shape[0]}×{shape[1]} pixels"
         for_samples = len(uv) * (100 * width + 200)
         require_memory(for_samples, job, "use fewer samples, or a narrower kernel")
@@ -54,7 +54,7 @@ class NURadon(Operator):
         frames = len(images)
         sums = self._axis.analyse(self._projection.project(images).flatten(0, 1).contiguous())
         parts = self._interpolate(sums.reshape(-1, frames))
-        return torch.view_as_complex(parts.T.contiguous().view(frames, -1, 2))
+        return complex_rows(parts.T)
 
     def back_project(self, values: Tensor) -> Tensor:
         frames = len(values)

@@ -14,10 +14,9 @@ from sparsight.data.sky import Sky
 from sparsight.data.sky_image import BLUR_VARIANCE, Beam, SkyImage, pixel_blur
 from sparsight.errors import InputError
 from sparsight.instruments.interferometer import Interferometric
+from sparsight.linalg.linear_maps import power
 from sparsight.physics.fourier.nufft import nufft
-from sparsight.physics.fourier.physics import operator
-from sparsight.physics.fourier.weights import SampleWeights
-from sparsight.physics.frames import normalise, power
+from sparsight.physics.frames import normalise
 
 _SIDE, _PIXELS_PER_SIGMA = 49, 5
 
@@ -39,8 +38,10 @@ def restore(observation: Observation, model: Result | ArrayLike, robust: float =
     image = image.reshape(instrument.shape)
     frames, scale = normalise(observation, slice(None), torch.device("cpu"))
     dirty = model.weighting if isinstance(model, Result) else None
-    weights = SampleWeights(instrument.uv, instrument.shape)(frames.precision(), *(dirty or ("robust", robust)))[0]
-    weights, transform, unit = weights / weights.sum(), operator(instrument), scale.item() or 1.0
+    physics = instrument.physics()
+    assert physics.density is not None
+    weights = physics.density(frames.precision(), *(dirty or ("robust", robust)))[0]
+    weights, transform, unit = weights / weights.sum(), physics.operator, scale.item() or 1.0
     left, blurred = frames.values[0], False
     if not dirty:
         # The model may show the sky as it is, or blurred by a pixel.

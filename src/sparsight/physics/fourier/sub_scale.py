@@ -1,12 +1,11 @@
 """Operators on coarser copies of the image (Mars et al., section 4.2)."""
 
-from collections.abc import Callable
-
 import numpy as np
 from torch import Tensor
 
 from sparsight.errors import InputError
 from sparsight.instruments.interferometer import Interferometer, Interferometric
+from sparsight.instruments.transform import TransformSettings
 from sparsight.linalg.operator import Operator
 
 
@@ -26,14 +25,14 @@ class SubScale(Operator):
     `gain` is this operator's factor over the unitary transform at its own size.
     """
 
-    def __init__(self, instrument: Interferometric, scale: int, build: Callable[[Interferometer], Operator]) -> None:
+    def __init__(self, instrument: Interferometric, scale: int, settings: TransformSettings) -> None:
         kept, shape = samples_within(instrument.uv, scale), coarse_shape(instrument.shape, scale)
         if not len(kept):
             raise InputError(f"no sample lies within the band of scale {scale}: use a finer scale")
-        super().__init__(shape, len(kept))
+        super().__init__(shape, len(kept), is_complex=True)
         self.kept = kept
         self.gain = 4**scale * float(np.sqrt(np.prod(shape) / np.prod(instrument.shape)))
-        self._unitary = build(Interferometer(instrument.uv[kept] * 2**scale, shape))
+        self._unitary = Interferometer(instrument.uv[kept] * 2**scale, shape).physics(settings).operator
 
     def measure(self, images: Tensor) -> Tensor:
         return self._unitary.measure(images) * self.gain

@@ -1,16 +1,13 @@
 """Weights of an interferometer's samples: natural, uniform and robust, and the ramp filter of radial coverage."""
 
-from typing import Literal
-
 import numpy as np
 import scipy.sparse
 import torch
 from torch import Tensor
 
 from sparsight.linalg.linear_maps import Constant, SparseMatrix
+from sparsight.physics.base import Weighting
 from sparsight.physics.fourier.spokes import Spokes
-
-Weighting = Literal["natural", "uniform", "robust"]
 
 # A cell of the Fourier grid is cut into this many pieces along a spoke.
 _PIECES = 8

@@ -20,8 +20,6 @@ class Hadamard(Operator):
     so nothing is transposed between them. Each keeps only the rows that some pattern needs.
     """
 
-    is_complex = False
-
     def __init__(self, walsh: np.ndarray, shape: tuple[int, int]) -> None:
         super().__init__(shape, len(walsh))
         self._pixels = shape[0] * shape[1]

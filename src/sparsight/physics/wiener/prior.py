@@ -1,9 +1,11 @@
 """The Gaussian prior on images that the Wiener step assumes."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from sparsight.linalg.linear_maps import Constant, apply_linear
+from sparsight.linalg.linear_maps import Constant, apply_linear, real_rows
+from sparsight.linalg.operator import Operator
 from sparsight.linalg.separable import MatrixAxis, Separable
 
 # The power spectrum is (k² + k₀²)^−SLOPE, with k in cycles per pixel and k₀ = KNEE cycles across the field.
@@ -29,12 +31,12 @@ class Prior:
     kernels and `A C A'` follows from small matrix products. Axis 0 is vertical and axis 1 horizontal.
     """
 
-    def __init__(self, shape: tuple[int, int], reach: tuple[float, float]) -> None:
+    def __init__(self, shape: tuple[int, int], reach: tuple[float, float], slope: float = SLOPE) -> None:
         """`reach` is the highest measured frequency along each axis, in radians per pixel."""
-        knee = KNEE / max(shape)
+        self.slope, knee = slope, KNEE / max(shape)
         # z^−p ∝ ∫ t^p exp(−t z) d(log t), by the trapezoid rule.
         rates = np.exp(np.arange(np.log(0.5), np.log(8 / knee**2), 1.6))[:, None]
-        amplitudes = np.sqrt(_LEVEL * 1.6 * rates**SLOPE * np.exp(-rates * knee**2))
+        amplitudes = np.sqrt(_LEVEL * 1.6 * rates**slope * np.exp(-rates * knee**2))
         self.bases, self.profiles = [], []
         for side, highest in zip(shape, reach, strict=True):
             orders = np.arange(min(side, int(_BAND_MARGIN * side * highest / np.pi) + 4))
@@ -55,6 +57,12 @@ class Prior:
     def colour_adjoint(self, images: Tensor) -> Tensor:
         return apply_linear(images, self._colour_adjoint, self._colour)
 
+    def responses(self, operator: Operator, count: int) -> Tensor:
+        """The operator's samples of `count` seeded draws from the prior, (count, M)."""
+        generator = torch.Generator().manual_seed(0)
+        draws = (self.colour(torch.randn(8, self.spectrum.size, generator=generator)) for _ in range(count // 8))
+        return torch.cat([operator(images) for images in draws])
+
     def _covariance(self, images: Tensor) -> Tensor:
         return self._transform.synthesise(self._transform.analyse(images).mul_(self._power.like(images)))
 
@@ -65,3 +73,14 @@ class Prior:
 
     def _colour_adjoint(self, images: Tensor) -> Tensor:
         return (self._transform.analyse(images) * self._amplitude.like(images)).flatten(0, 1).T
+
+
+def variances_beside_mean(operator: Operator, root: Tensor) -> np.ndarray:
+    """Each sample's variance, (M,), from a real matrix `root` with `A C A' = root root'`, which is used up.
+
+    Patterns without a sign respond to the image's mean far more than to anything else, so that is left out.
+    """
+    flat = real_rows(operator(np.ones((1, *operator.shape))))[0].float()
+    whole = float(root.square().sum(1).mean())
+    root.addr_(flat, flat @ root, alpha=-1 / (float(flat.double().square().sum()) + 1e-6 * whole))
+    return root.square().reshape(operator.count, -1).sum(1).double().numpy() + 1e-9 * whole

@@ -1,0 +1,46 @@
+"""The Wiener filters of an interferometer."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from torch import Tensor
+
+from sparsight.linalg.operator import Operator
+from sparsight.physics.wiener.eigen_filter import LEAST_NULLITY, EigenFilter, Modes
+from sparsight.physics.wiener.filter import PartialFilter, WienerFilter
+from sparsight.physics.wiener.hyperparameters import NoiseEstimate
+from sparsight.physics.wiener.prior import Prior
+
+
+class _VisibilityFilter(WienerFilter):
+    measures_brightness = False
+    error_factors = (0.0014, 0.167)
+
+
+class FactorisedFilter(EigenFilter, _VisibilityFilter):
+    """`factorise` gives the modes whose variance is above a cutoff."""
+
+    refines = True
+
+    def __init__(
+        self, operator: Operator, prior: Prior, variances: np.ndarray, factorise: Callable[[float], Modes]
+    ) -> None:
+        super().__init__(operator, prior, variances)
+        self.modes = factorise(self.cutoff)
+
+
+class IterativeFilter(_VisibilityFilter):
+    """For coverage that is too large to factorise. `redundant` may give a few samples that show the noise at once."""
+
+    def __init__(
+        self, operator: Operator, prior: Prior, variances: np.ndarray, redundant: Callable[[], PartialFilter | None]
+    ) -> None:
+        super().__init__(operator, prior, variances)
+        self._redundant = cache(redundant)
+
+    def noise_without_flags(self, centred: Tensor) -> NoiseEstimate | None:
+        few = self._redundant()
+        if few is None or not isinstance(few.inner, EigenFilter) or few.inner.modes.nullity < LEAST_NULLITY:
+            return None
+        return few.inner.noise_without_flags(few.select(centred))

@@ -1,0 +1,101 @@
+"""The prior's level and contrast and the noise's sigma, estimated from each frame by empirical Bayes."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import torch
+from torch import Tensor
+
+from sparsight.linalg.linear_maps import power
+from sparsight.physics.frames import Frames, fit_level
+
+if TYPE_CHECKING:
+    from sparsight.physics.wiener.filter import WienerFilter
+
+# Noise over the mean sample's variance at 30 dB: where searches start, and how samples are first weighted.
+_TYPICAL_NOISE = 1e-3
+# The usual ratio of a photograph's mean to its contrast.
+_LEVEL_OVER_CONTRAST = 1.5
+# The precision of a broad prior on the level, for samples that are blind to a flat image.
+_LEVEL_PRECISION = 0.01
+_TINY = 1e-12
+
+
+class NoiseEstimate(NamedTuple):
+    """Each frame's sigma, (B, 1), and the name of the estimator."""
+
+    sigma: Tensor
+    source: str
+
+
+def subtract_level(wiener: "WienerFilter", frames: Frames) -> tuple[Tensor, Tensor]:
+    """The level of the flat image that best fits each frame, (B, 1), and the values less its samples, (B, M).
+
+    This and `estimate_contrast` treat samples as independent. The Wiener filter repairs what that loses, and in return
+    flagging a sample is the same as deleting it.
+    """
+    flat, variances = wiener.flat(frames.values), wiener.variances.like(frames.values.real)
+    weights = (variances + _TYPICAL_NOISE * wiener.mean_variance).reciprocal()
+    if frames.sigma is not None and frames.sigma.shape[1] > 1:
+        weights = weights * _reliability(frames.sigma, frames.unflagged)
+    if frames.unflagged is not None:
+        weights = weights * frames.unflagged
+    level = fit_level(frames.values, flat, weights, _LEVEL_PRECISION)
+    centred = frames.values - level * flat
+    return level, centred if frames.unflagged is None else centred * frames.unflagged
+
+
+def _reliability(sigma: Tensor, unflagged: Tensor | None) -> Tensor:
+    """1 for samples with typical noise or less, falling as 1 / sigma² for worse ones."""
+    kept = sigma if unflagged is None else sigma.masked_fill(unflagged == 0, torch.nan)
+    typical = kept.nanmedian(1, keepdim=True).values + _TINY
+    return (typical / sigma.maximum(typical)).square()
+
+
+def estimate_contrast(wiener: "WienerFilter", frames: Frames, level: Tensor, centred: Tensor, sigma: Tensor) -> Tensor:
+    """The factor on the unit prior, (B, 1), by Fisher scoring of `E|centred_k|² = contrast² variances_k + sigma_k²`.
+
+    Where noise may drown all but the level, the estimate moves towards the usual contrast of a scene at that level, by
+    as much as noise alone could have moved it.
+    """
+    # The unknown is the mean sample's signal power, whose size does not depend on the operator's units.
+    unit = wiener.mean_variance
+    variances, noise, observed = wiener.variances.like(sigma) / unit, sigma.square(), power(centred)
+    excess, typical = observed - noise, frames.mean(observed)
+    lowest = 1e-2 * noise.mean(1, keepdim=True).minimum(typical) + _TINY
+    signal = typical + lowest
+    for _ in range(2):
+        weights = variances / (variances + noise / signal + wiener.noise_floor / unit).square()
+        information = frames.mean(weights * variances)
+        scored = frames.mean(weights * excess) / information
+        signal = scored.maximum(lowest)
+    if wiener.measures_brightness:
+        count = centred.shape[1] if frames.unflagged is None else frames.unflagged.sum(1, keepdim=True)
+        standard_error = (2 * frames.mean((weights * noise).square()) / count).sqrt() / information
+        usual = (level / _LEVEL_OVER_CONTRAST).square() * unit
+        signal = usual.clamp(scored - 2.5 * standard_error, scored + standard_error)
+        signal = signal.maximum(lowest.minimum(usual + 1e-3 * lowest))
+    return (signal / unit).sqrt()
+
+
+def noise_from_misfit(wiener: "WienerFilter", frames: Frames, level: Tensor, centred: Tensor) -> NoiseEstimate:
+    """MacKay's fixed point of the evidence, `sigma² = ‖misfit‖² / tr(I − H)`, H being the filter's hat matrix.
+
+    The trace is Hutchinson's estimate from random phases or signs, which are seeded so that results repeat.
+    """
+    phases = torch.rand(centred.shape[1], generator=torch.Generator().manual_seed(0)) * 2 * torch.pi
+    probe = torch.polar(torch.ones_like(phases), phases)
+    probe = (probe if centred.is_complex() else probe.real.sign()).to(centred.device).expand_as(centred)
+    sigma = (_TYPICAL_NOISE * frames.mean(power(centred))).sqrt()
+    unflagged = None if frames.unflagged is None else frames.unflagged.repeat(2, 1)
+    settled = torch.zeros_like(sigma, dtype=torch.bool)
+    for _ in range(12):
+        contrast = estimate_contrast(wiener, frames, level, centred, sigma)
+        noise = (sigma / contrast).square().clamp(min=wiener.noise_floor)
+        both = torch.cat([centred / contrast, probe * noise.sqrt()])
+        misfit, probe_misfit = wiener.misfit(both, noise.repeat(2, 1), unflagged).chunk(2)
+        trace = ((probe_misfit * probe.conj()).real.sum(1, keepdim=True) / noise.sqrt()).clamp(min=1)
+        updated = contrast * (power(misfit).sum(1, keepdim=True) / trace).sqrt()
+        sigma, settled = torch.where(settled, sigma, updated), settled | ((updated - sigma).abs() <= 0.03 * sigma)
+        if settled.all():
+            break
+    return NoiseEstimate(sigma, "misfit")
