@@ -30,7 +30,9 @@ def launch(tmp_path, monkeypatch):
     def start(*arguments):
         command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--rdzv-backend", "c10d"]
         command += ["--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1", "eager.py", *arguments]
+        # `accelerate launch` may name a precision, which must not override the recipe's.
         environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
+        environment["ACCELERATE_MIXED_PRECISION"] = "bf16"
         return psutil.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
     return start
@@ -57,6 +59,15 @@ def test_a_run_that_loses_a_process_resumes_to_the_weights_of_one_process(launch
     assert one.training["best_step"] > 0
     for name, weights in one.weights.items():
         assert two.weights[name] == pytest.approx(weights, abs=2e-3 if torch.cuda.is_available() else 2e-4), name
+
+
+def test_processes_share_a_method_whose_stages_train_different_layers(launch, scene_folder):
+    settings = ["steps=6", "first_step=descent", "simulated_pairs=50", "batch=4"]
+    arguments = ["train", "--images", str(scene_folder), "--instrument", "s.toml", "--method", "two-step-dcan"]
+    arguments += [word for each in settings for word in ("--set", each)]
+    with launch(*arguments, "-o", "two.safetensors") as run:
+        text = run.communicate()[0]
+    assert (text.count("Trained two-step-dcan for 6 steps"), run.returncode) == (1, 0), text
 
 
 def test_every_image_is_scored_once_and_as_by_one_process(launch, scene_folder, tmp_path):

@@ -8,9 +8,9 @@ from skimage.metrics import structural_similarity
 
 import sparsight as ss
 from sparsight.errors import TrainingError
+from sparsight.linalg.ridge import Ridge
 from sparsight.metrics import rmse
 from sparsight.training.losses import similarity
-from sparsight.training.ridge import Ridge
 
 NOMINAL = ss.SinglePixel(shape=(16, 16), count=64)
 REAL = ss.SinglePixel(shape=(16, 16), count=64, inverted=0.1)

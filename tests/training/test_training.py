@@ -8,6 +8,7 @@ from PIL import Image
 
 import sparsight as ss
 from sparsight.errors import TrainingError
+from sparsight.files.image_set import ImageSet
 from sparsight.files.instrument_spec import read_toml
 from sparsight.methods.models import read_model
 from sparsight.training import loop
@@ -160,6 +161,27 @@ def test_an_unreadable_image_is_named_before_training(run, scene_folder, tmp_pat
     assert list(tmp_path.iterdir()) == [folder]
 
 
+@pytest.mark.parametrize("collect", [np.stack, list])
+def test_arrays_train_as_the_folder_that_holds_them(collect, run, scene_folder):
+    arrays = collect([np.asarray(Image.open(scene_folder / f"{number}.png")) for number in range(12)])
+    from_arrays = run(images=arrays)
+    assert from_arrays.training["data"] == "arrays"
+    np.testing.assert_array_equal(weights(from_arrays), weights(run()))
+
+
+@pytest.mark.parametrize(
+    ("images", "cause"),
+    [
+        (np.ones((40, 40)), "one image cannot be split"),
+        (np.full((3, 8, 8), np.nan), "image 0 has NaN"),
+        ([], "no images"),
+    ],
+)
+def test_bad_arrays_are_refused(images, cause, run):
+    with pytest.raises(ss.InputError, match=cause):
+        run(images=images)
+
+
 def test_blank_tiny_and_bright_images_train(run, tmp_path):
     folder, generator = tmp_path / "images", np.random.default_rng(0)
     folder.mkdir()
@@ -191,7 +213,7 @@ def test_scenes_come_in_all_eight_orientations_and_never_from_validation(tmp_pat
     ramp = np.add.outer(2 * np.arange(16), np.arange(16))
     for number in range(4):
         Image.fromarray((ramp + 60 * number).astype(np.uint8)).save(tmp_path / f"{number}.png")
-    scenes = Scenes.read(sorted(tmp_path.iterdir()), (16, 16), 0.25, 0, lambda _: None)
+    scenes = Scenes.read(ImageSet.of(tmp_path), (16, 16), 0.25, 0, lambda _: None)
     drawn = np.rint(255 * np.stack([scenes.draw(position, 0, (16, 16), 0) for position in range(120)]))
     floors = drawn.min(axis=(1, 2))
     assert len(np.unique(drawn - floors[:, None, None], axis=0)) == 8

@@ -1,17 +1,18 @@
-"""`sparsight train`."""
+"""This is the `sparsight train` command."""
 
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from sparsight.cli.console import counted, progress, say, warn
+from sparsight.cli.console import Update, counted, progress, say, warn
 from sparsight.cli.log_flags import DEFAULT_LOG, LogFlags
 from sparsight.cli.options import Output, parse_settings
 from sparsight.errors import InputError
 
 if TYPE_CHECKING:
-    from sparsight.training.loop import Progress
+    from sparsight.training.progress import Progress
 
 
 def train(
@@ -42,59 +43,73 @@ def train(
         recipe: A TOML file of training settings.
         settings: A key of the recipe or a setting of the method, as KEY=VALUE; repeat for more.
     """
-    from contextlib import ExitStack
-
     from sparsight.files.instrument_spec import read_instrument
-    from sparsight.files.pairs import Log
+    from sparsight.files.pairs import Log, PairSource
     from sparsight.training import api
-    from sparsight.training.log import RunFiles
+    from sparsight.training.run_files import RunFiles
 
+    log_options = log.options()
     if (images is None) == (pairs is None) or (measurements is not None and images is None):
         raise InputError("training takes --images, --images with --measurements, or --pairs: give one of the three")
-    if (stated := log.options().stated) and measurements is None:
-        raise InputError(f"--{stated[0]} describes the file of --measurements: give that file, or leave it out")
-    recorded = (Log(measurements, log.options()), images) if measurements and images else pairs
-    options = parse_settings(settings, api.train) | ({} if minutes is None else {"minutes": minutes})
-    named, files = log.options().applied(None if instrument is None else read_instrument(instrument)), RunFiles(output)
+    if log_options.stated and measurements is None:
+        option = log_options.stated[0]
+        raise InputError(f"--{option} describes the file of --measurements: give that file, or leave it out")
+    recorded: PairSource | None = pairs
+    if measurements is not None and images is not None:
+        recorded, images = (Log(measurements, log_options), images), None
+    options = parse_settings(settings, api.train)
+    if minutes is not None:
+        options["minutes"] = minutes
+    named = log_options.applied(None if instrument is None else read_instrument(instrument))
+    files = RunFiles(output)
+
     with ExitStack() as bars:
-        stage, update = "", None
-
-        def show(state: "Progress") -> None:
-            nonlocal stage, update
-            if state.note:
-                say(state.note)
-            if state.stage != stage or update is None:
-                bars.close()
-                if state.step:
-                    say(
-                        f"Resuming at step {state.step:,}, {state.seconds / 60:.1f} minutes in, from {files.checkpoint}"
-                    )
-                stage, update = state.stage, bars.enter_context(progress(state.stage.capitalize(), 1))
-            update(state.done, f"step {state.step:,}, validation {state.psnr:.2f} dB" if stage == "training" else "")
-
         try:
             imager = api.train(
-                None if recorded else images,
+                images,
                 named,
                 pairs=recorded,
                 method=method,
                 model=parent,
                 recipe=recipe,
                 output=output,
-                progress=show,
+                progress=_ProgressBars(bars, files.checkpoint).show,
                 **options,
             )
         except KeyboardInterrupt:
             if files.checkpoint.exists():
                 say(f"The run is kept in {files.checkpoint}: repeat the command to resume it.")
             raise
+    _summarise(imager.method, imager.training or {})
+    say(f"Wrote {files.model}, {files.table} and {files.plot}")
 
-    record = imager.training or {}
+
+class _ProgressBars:
+    """This prints a run's notes, and shows a bar for each of its stages. `bars` holds the one that is open."""
+
+    def __init__(self, bars: ExitStack, checkpoint: Path) -> None:
+        self._bars, self._checkpoint = bars, checkpoint
+        self._stage = ""
+        self._update: Update | None = None
+
+    def show(self, state: "Progress") -> None:
+        if state.note:
+            say(state.note)
+        if self._update is None or state.stage != self._stage:
+            self._bars.close()
+            if state.step:
+                say(f"Resuming at step {state.step:,}, {state.seconds / 60:.1f} minutes in, from {self._checkpoint}")
+            self._stage = state.stage
+            self._update = self._bars.enter_context(progress(state.stage.capitalize(), 1))
+        status = f"step {state.step:,}, validation {state.psnr:.2f} dB" if state.stage == "training" else ""
+        self._update(state.done, status)
+
+
+def _summarise(method: str, record: dict[str, Any]) -> None:
     say(
-        f"Trained {imager.method} for {counted(record['steps'], 'step')} in {record['minutes']:.1f} minutes. "
+        f"Trained {method} for {counted(record['steps'], 'step')} in {record['minutes']:.1f} minutes. "
         f"PSNR on {counted(record['validation_images'], 'held-out image')}: "
         f"{record['starting_psnr']:.2f} dB before, {record['validation_psnr']:.2f} dB after."
     )
     if record["best_step"] == 0:
         warn("training did not improve on the starting weights, so the model holds those: train for longer")
-    say(f"Wrote {files.model}, {files.table} and {files.plot}")

@@ -1,13 +1,17 @@
 """An instrument that is known only from pairs of measurements and images."""
 
 import math
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import PositiveInt, model_validator
 
 from sparsight.instruments.base import Instrument, finite_array
 from sparsight.instruments.scan import Scan
+from sparsight.instruments.transform import TransformSettings
+
+if TYPE_CHECKING:
+    from sparsight.physics.base import Physics
 
 
 class Learned(Instrument, Scan):
@@ -45,6 +49,18 @@ class Learned(Instrument, Scan):
         if shapes not in ([None] * 3, fitting := [(self.count, *self.shape), (self.count,), (self.count,)]):
             raise ValueError(f"matrix, offset and gain have shapes {shapes}: give {fitting}, or none of them")
         return self
+
+    def designed_as(self, nominal: Instrument) -> Self:
+        """A copy that remembers the design of the instrument that its pairs are said to come from."""
+        return self.model_copy(update={"design": nominal.design_digest})
+
+    def fitted(self, matrix: np.ndarray, offset: np.ndarray, gain: np.ndarray) -> Self:
+        """A copy with the linear model that was fitted to its pairs."""
+        return type(self)(**self.model_dump() | {"matrix": matrix, "offset": offset, "gain": gain})
+
+    def physics(self, settings: TransformSettings | None = None) -> "Physics":
+        """Its physics is that of the matrix alone, so the values that it simulates need no offset or gain."""
+        return Instrument.physics(self.model_copy(update={"offset": None, "gain": None}), settings)
 
     @property
     def count(self) -> int:

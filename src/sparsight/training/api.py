@@ -1,28 +1,27 @@
-"""`train`: from a folder of images, or from pairs, to a `Reconstructor`."""
+"""`train` turns images, or pairs of measurements and images, into a `Reconstructor`."""
 
-from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from sparsight import processes
 from sparsight.errors import InputError, TrainingError
-from sparsight.files.atomic import check_output
-from sparsight.files.images.input import list_images
+from sparsight.files.image_set import ImageSet, ImageSource
 from sparsight.files.instrument_spec import read_toml
 from sparsight.files.pairs import PairSource, read_pairs
 from sparsight.files.reading import PathLike
 from sparsight.instruments.base import Instrument, require_instrument
-from sparsight.instruments.identity import fingerprint
-from sparsight.instruments.spider import Spider
+from sparsight.instruments.kinds import default_instrument
 from sparsight.methods.models import Model, data_name, find_model, is_name, read_model, write_model
 from sparsight.methods.reconstructor import Reconstructor
 from sparsight.training.checkpoint import Checkpoint
-from sparsight.training.lessons import Lesson, Report, from_images
-from sparsight.training.log import RunFiles
-from sparsight.training.loop import Loop, Progress
-from sparsight.training.pair_lessons import NOTHING_LEARNED, PairLessons
-from sparsight.training.recipe import BUDGETS, Recipe, resolve_recipe
+from sparsight.training.loop import TrainingLoop
+from sparsight.training.pairs.setup import NOTHING_LEARNED, PairSetups, instrument_for
+from sparsight.training.progress import Progress, ProgressCallback
+from sparsight.training.recipe import BUDGETS, DEFAULT_METHOD, Recipe, resolve_recipe
+from sparsight.training.run_files import RunFiles
+from sparsight.training.setup import TrainingSetup, setup_from_images
 
 
 class UselessModel(TrainingError):
@@ -34,7 +33,7 @@ class UselessModel(TrainingError):
 
 
 def train(
-    images: PathLike | None = None,
+    images: ImageSource | None = None,
     instrument: Instrument | None = None,
     *,
     pairs: PairSource | None = None,
@@ -42,10 +41,12 @@ def train(
     model: PathLike | None = None,
     recipe: PathLike | None = None,
     output: PathLike | None = None,
-    progress: Callable[[Progress], None] = lambda _: None,
+    progress: ProgressCallback = lambda _: None,
     **options: Any,
 ) -> Reconstructor:
-    """Train a method on a folder of `images`, observed through `instrument` with fresh noise, or on recorded `pairs`.
+    """Train a method on `images`, observed through `instrument` with fresh noise, or on recorded `pairs`.
+
+    `images` is a folder, an array (n, H, W), or a list of arrays of any sizes.
 
     `pairs` is (measurements, images), or an .npz file of those two. The instrument is then optional, and only nominal.
     Without a `method`, held-out pairs choose between `wiener-net` on a fitted instrument and `two-step`.
@@ -56,94 +57,136 @@ def train(
     when the same call is made again.
     """
     if (images is None) == (pairs is None):
-        raise InputError("training takes either a folder of images or pairs: give one of them")
+        raise InputError("training takes either images or pairs: give one of them")
     if instrument is not None:
         require_instrument(instrument)
-    from_file = {} if recipe is None else read_toml(Path(recipe))
-    named = method or from_file.get("method")
-    recorded = (
-        None if pairs is None else read_pairs(pairs, lambda done: progress(Progress("reading", done)), instrument)
-    )
-    kind = recorded.instrument if recorded and (instrument is None or named in (None, "wiener-net")) else instrument
-    parent = None if model is None else read_model(find_model(model, named or "wiener-net", kind))
-    camera = not (kind or (parent.instrument if parent else Spider())).is_complex
+    request = _Request(method, model, recipe, output, options)
+    if images is not None:
+        return _train_on_images(ImageSet.of(images), instrument, request, progress)
+    assert pairs is not None
+    return _train_on_pairs(pairs, instrument, request, progress)
 
-    def recipe_for(name: str | None) -> Recipe:
-        return resolve_recipe(from_file, {"method": name, **options}, parent.method if parent else None, camera)
 
-    plan, files = recipe_for(method), None if output is None else RunFiles(Path(output))
-    paths = recorded.files if recorded else list_images(images or "")
+class _Request:
+    """A request holds the arguments of `train` that mean the same for images and for pairs."""
+
+    def __init__(
+        self,
+        method: str | None,
+        model: PathLike | None,
+        recipe: PathLike | None,
+        output: PathLike | None,
+        options: dict[str, Any],
+    ) -> None:
+        self._model, self._options = model, options
+        self._from_file = {} if recipe is None else read_toml(Path(recipe))
+        self._inputs = [Path(path) for path in (recipe, model) if path is not None and not is_name(path)]
+        self.method: str | None = method or self._from_file.get("method")
+        self.files = None if output is None else RunFiles(Path(output))
+
+    def parent(self, instrument: Instrument | None) -> Model | None:
+        """The starting model, if there is one. The instrument decides which shipped weights a name means."""
+        if self._model is None:
+            return None
+        return read_model(find_model(self._model, self.method or DEFAULT_METHOD, instrument))
+
+    def recipe(self, method: str | None, instrument: Instrument, parent: Model | None) -> Recipe:
+        given = {"method": method, **self._options}
+        return resolve_recipe(self._from_file, given, parent.method if parent else None, instrument.weights_family)
+
+    def check_outputs(self, data: list[Path]) -> None:
+        if self.files is not None:
+            self.files.check(data, self._inputs)
+
+
+def _train_on_images(
+    images: ImageSet, instrument: Instrument | None, request: _Request, progress: ProgressCallback
+) -> Reconstructor:
+    parent = request.parent(instrument)
+    if instrument is None:
+        instrument = parent.instrument if parent else default_instrument()
+    recipe = request.recipe(request.method, instrument, parent)
+    request.check_outputs(images.files)
+    setup = setup_from_images(images, instrument, recipe, parent, progress)
+    return _run(setup, instrument, images.label, request.files, progress)
+
+
+def _train_on_pairs(
+    source: PairSource, nominal: Instrument | None, request: _Request, progress: ProgressCallback
+) -> Reconstructor:
+    pairs = read_pairs(source, lambda done: progress(Progress("reading", done)), nominal)
+    parent = request.parent(instrument_for(request.method or DEFAULT_METHOD, pairs, nominal))
+
+    def recipe_for(method: str) -> Recipe:
+        return request.recipe(method, instrument_for(method, pairs, nominal), parent)
+
+    named = request.method or (parent.method if parent else None)
+    recipe = recipe_for(named or DEFAULT_METHOD)
+    request.check_outputs(pairs.files)
+    setups = PairSetups(pairs, nominal, recipe, progress)
+    setup = setups.for_recipe(recipe, parent) if named else setups.best(recipe_for)
+    return _run(setup, nominal, data_name(pairs.files[0]) if pairs.files else "arrays", request.files, progress)
+
+
+def _run(
+    setup: TrainingSetup, given: Instrument | None, data: str, files: RunFiles | None, progress: ProgressCallback
+) -> Reconstructor:
+    """Train a set-up, and write its model. `given` is the caller's instrument, and `data` names the training data."""
+    recipe = setup.recipe
+    checkpoint = None
     if files is not None:
-        _check_outputs(files, paths, [Path(path) for path in (recipe, model) if path is not None and not is_name(path)])
-    if recorded is None:
-        lesson = from_images(paths, instrument or (parent.instrument if parent else Spider()), plan, parent, progress)
-        return _run(lesson, data_name(Path(images or "")), files, progress)
-    lessons = PairLessons(recorded, instrument, plan, progress)
-    lesson = lessons.lesson(plan, parent) if named or parent else lessons.best(recipe_for)
-    return _run(lesson, data_name(paths[0]) if paths else "arrays", files, progress)
+        identity = recipe.model_dump(mode="json", exclude={*BUDGETS, "half"})
+        identity |= {"images": setup.digest, "starting model": setup.parent and setup.parent.training}
+        checkpoint = Checkpoint(files.checkpoint, identity, given)
+    loop = TrainingLoop(setup, checkpoint)
+    # Every process resumes from the checkpoint, but only the first writes.
+    if processes.process_index() > 0:
+        files = None
 
-
-def _check_outputs(files: RunFiles, data: Sequence[Path], others: Sequence[Path]) -> None:
-    check_output(files.model, [*data, *others], [".safetensors"])
-    for path in (files.table, files.plot, files.checkpoint):
-        check_output(path, data)
-
-
-def _run(lesson: Lesson, data: str, files: RunFiles | None, report: Report) -> Reconstructor:
-    plan, parent = lesson.recipe, lesson.parent
-    identity = plan.model_dump(mode="json", exclude={*BUDGETS, "half"}) | {
-        "instrument": _identity(lesson.instrument),
-        "images": lesson.digest,
-        "starting model": parent and parent.training,
-    }
-    rate = plan.learning_rate * (plan.transfer_factor if parent else 1)
-    loop = Loop(lesson.task, plan, rate, Checkpoint(files.checkpoint, identity) if files else None)
-
-    def best_model() -> Model:
-        weights = {name: tensor.numpy() for name, tensor in loop.best.items()}
-        record = {"data": data} | lesson.facts | _record(loop, plan) | {"parent": parent and parent.training}
-        return Model(plan.method, lesson.settings.model_dump(mode="json"), lesson.instrument, weights, record)
-
-    writes = files if loop.accelerator.is_main_process else None
     try:
-        loop.run(report, lambda state: writes.write_log(state.log) if writes else None)
+        loop.run(progress, files)
     except TrainingError as error:
-        if writes is None:
+        if files is None:
             raise
-        write_model(rescued := writes.rescued, best_model(), plan.half)
-        writes.checkpoint.unlink(missing_ok=True)
-        raise TrainingError(
-            f"{error}; the best weights so far, from step {loop.state.best_step}, are in {rescued}"
-        ) from None
-    lesson.task.method.load_state_dict(loop.best)
-    learned = lesson.to_beat is None or lesson.task.held_out_errors().mean() < lesson.to_beat
-    if writes:
-        if learned:
-            write_model(writes.model, best_model(), plan.half)
-        writes.checkpoint.unlink(missing_ok=True)
-    if not learned:
-        raise UselessModel(Reconstructor(model=best_model()))
-    return Reconstructor(model=best_model())
+        rescued = files.rescued
+        write_model(rescued, _best_model(setup, loop, data), recipe.half)
+        files.checkpoint.unlink(missing_ok=True)
+        kept = f"the best weights so far, from step {loop.state.best_step}, are in {rescued}"
+        raise TrainingError(f"{error}; {kept}") from None
+
+    model = _best_model(setup, loop, data)
+    setup.method.load_state_dict(loop.best_weights)
+    useful = setup.error_to_beat is None or setup.validation_errors().mean() < setup.error_to_beat
+    if files is not None:
+        if useful:
+            write_model(files.model, model, recipe.half)
+        files.checkpoint.unlink(missing_ok=True)
+    imager = Reconstructor(model=model)
+    if not useful:
+        raise UselessModel(imager)
+    return imager
 
 
-def _identity(instrument: Instrument) -> str:
-    """A fitted instrument follows from the pairs, and its last digits from the number of threads."""
-    return instrument.kind if instrument.kind == "unknown" else fingerprint(instrument)
-
-
-def _record(loop: Loop, plan: Recipe) -> dict[str, Any]:
-    """What the model's header says of its making."""
-    state, accelerator = loop.state, loop.accelerator
-    return {
+def _best_model(setup: TrainingSetup, loop: TrainingLoop, data: str) -> Model:
+    """The best weights so far, with the record of their making."""
+    recipe, state, method = setup.recipe, loop.state, setup.method
+    record = {
+        "data": data,
+        "training_images": setup.training_data.training_size,
+        "validation_images": setup.validation_data.validation_size,
+        **setup.record,
         "steps": state.step,
-        "images_seen": state.step * plan.batch,
+        "images_seen": state.step * recipe.batch,
         "minutes": round(state.seconds / 60, 2),
-        "device": accelerator.device.type,
-        "processes": accelerator.num_processes,
+        "device": loop.device.type,
+        "processes": processes.process_count(),
         "threads": torch.get_num_threads(),
         "precision": str(loop.compute_type).removeprefix("torch."),
         "starting_psnr": round(state.log[0]["validation_psnr"], 3) if state.log else None,
         "validation_psnr": round(state.best_psnr, 3) if state.log else None,
         "best_step": state.best_step,
-        "recipe": plan.model_dump(mode="json"),
+        "recipe": recipe.model_dump(mode="json"),
+        "parent": setup.parent and setup.parent.training,
     }
+    weights = {name: tensor.numpy() for name, tensor in loop.best_weights.items()}
+    return Model(recipe.method, method.settings.model_dump(mode="json"), method.instrument, weights, record)

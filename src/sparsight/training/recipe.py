@@ -1,4 +1,4 @@
-"""How a model is trained. Nothing here imports torch."""
+"""A recipe says how a model is trained. Nothing here imports torch."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, Self
@@ -9,13 +9,17 @@ from sparsight.errors import InputError
 from sparsight.methods.table import METHODS, find_method
 from sparsight.settings import Settings, refuse_unknown
 
+DEFAULT_METHOD = "wiener-net"
 DEFAULT_MINUTES = 30.0
+BUDGETS = ("minutes", "steps", "epochs")
+# In dB. Float32 holds no less noise than this, which so stands for `inf`.
+_MAX_SNR = 120
 
 
 class Recipe(Settings):
-    """Training ends at the first of `minutes`, `steps` and `epochs` that is given."""
+    """A recipe holds the settings of a run, which ends when the first of `minutes`, `steps` and `epochs` is spent."""
 
-    method: str = Field("wiener-net", description="the method to train")
+    method: str = Field(DEFAULT_METHOD, description="the method to train")
     minutes: float | None = Field(None, gt=0, description=f"time budget; {DEFAULT_MINUTES:g} if there is no other")
     steps: int | None = Field(None, ge=1, description="budget in updates")
     epochs: float | None = Field(None, gt=0, description="budget in passes over the training images")
@@ -48,10 +52,10 @@ class Recipe(Settings):
     @model_validator(mode="before")
     @classmethod
     def _one_snr_is_a_range(cls, fields: dict[str, Any]) -> dict[str, Any]:
-        # Float32 holds no less noise than 120 dB, which so stands for `inf`.
-        return (
-            fields | {"snr": (min(fields["snr"], 120),) * 2} if isinstance(fields.get("snr"), int | float) else fields
-        )
+        if not isinstance(fields.get("snr"), int | float):
+            return fields
+        snr = min(fields["snr"], _MAX_SNR)
+        return fields | {"snr": (snr, snr)}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -69,33 +73,29 @@ class Recipe(Settings):
         return min(1.0, max(shares))
 
 
-BUDGETS = ("minutes", "steps", "epochs")
-
-
 def resolve_recipe(
-    from_file: Mapping[str, Any], given: Mapping[str, Any], parent_method: str | None, camera: bool = False
+    from_file: Mapping[str, Any], given: Mapping[str, Any], parent_method: str | None, family: str | None = None
 ) -> Recipe:
     """The method's own recipe, overridden by a file's keys and then by keywords.
+
+    `family` is the instrument's `weights_family`, for which the method may have other defaults.
 
     A budget among the keywords replaces the file's. Keywords that name the method's settings go to `settings`.
     """
     given = {key: value for key, value in given.items() if value is not None}
-    method = find_method(given.get("method") or from_file.get("method") or parent_method or "wiener-net")
+    method = find_method(given.get("method") or from_file.get("method") or parent_method or DEFAULT_METHOD)
     if method.recipe is None:
         learned = ", ".join(name for name, other in METHODS.items() if other.learned)
         raise InputError(f"{method.name} has nothing to train: choose from {learned}")
     if parent_method not in (None, method.name):
         raise InputError(f"the starting model is for {parent_method}, not {method.name}: leave the method out")
-    replaced = BUDGETS if given.keys() & BUDGETS else ()
-    fields = {
-        **method.recipe,
-        **(method.camera_recipe if camera else {}),
-        **{key: value for key, value in from_file.items() if key not in replaced},
-        **given,
-    }
+    if given.keys() & BUDGETS:
+        from_file = {key: value for key, value in from_file.items() if key not in BUDGETS}
+    for_family = method.camera_recipe if family == "camera" else {}
+    fields = {**method.recipe, **for_family, **from_file, **given}
     refuse_unknown(fields, Recipe, method.settings)
-    own = {key: fields.pop(key) for key in method.settings.model_fields if key in fields}
+    settings = {key: fields.pop(key) for key in method.settings.model_fields if key in fields}
     if not fields.keys() & BUDGETS:
         fields["minutes"] = DEFAULT_MINUTES
     recipe = Recipe(**{**fields, "method": method.name})
-    return recipe.model_copy(update={"settings": recipe.settings | own})
+    return recipe.model_copy(update={"settings": recipe.settings | settings})

@@ -1,26 +1,31 @@
-"""Training images: read once, split, and cut into fresh scenes on demand. Nothing here imports torch."""
+"""Training images are read once, split, and cut into fresh scenes on demand. Nothing here imports torch."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from sparsight.errors import InputError
-from sparsight.files.images.input import fit_image, read_image
+from sparsight.files.image_set import ImageSet
+from sparsight.files.images.input import fit_image
 from sparsight.memory import require_memory
 
 MAX_VALIDATION = 64
 # Crops span from half of an image to all of it, since reconstruction fits a whole image to the field.
 _MAX_ZOOM = 2.0
+# The memory that all the images need is estimated from this many.
+_IMAGES_FOR_ESTIMATE = 16
 
 
 @dataclass(frozen=True)
 class Scenes:
-    """`training` images are float16 of any size; `validation` is (n, H, W), fitted to the field like users' images."""
+    """Scenes are the images of a run, split in two, with a `digest` that tells them from other images.
+
+    `training` images are float16 of any size. `validation` is (n, H, W), fitted to the field like users' images.
+    """
 
     training: list[np.ndarray]
     validation: np.ndarray
@@ -29,32 +34,35 @@ class Scenes:
     @classmethod
     def read(
         cls,
-        paths: Sequence[Path],
+        images: ImageSet,
         shape: tuple[int, int],
         share: float,
         seed: int,
         on_image: Callable[[int], None],
         widest: int = 0,
     ) -> "Scenes":
-        """`widest` is the longest side of any other field that scenes will be drawn for."""
-        if len(paths) < 2:
-            raise InputError(f"{paths[0].parent}: one image cannot be split for training and validation: add more")
-        held_out = int(np.clip(round(share * len(paths)), 1, min(MAX_VALIDATION, len(paths) - 1)))
-        held = set(np.random.default_rng(seed).permutation(len(paths))[:held_out])
-        training, validation, digest, size = [], [], hashlib.sha256(), 0
-        for index, path in enumerate(paths):
-            image = read_image(path)
-            # Scores take 1 as the peak, and float16 holds little outside 0..1.
-            if (peak := float(np.abs(image).max())) > 1 or 0 < peak < 1 / 255:
-                image = image / peak
-            if index in held:
+        """Read every image, and hold a `share` of them out. `on_image` is told how many have been read.
+
+        `widest` is the longest side of any other field that scenes will be drawn for.
+        """
+        count = len(images)
+        if count < 2:
+            source = images.files[0].parent if images.files else "the images"
+            raise InputError(f"{source}: one image cannot be split for training and validation: add more")
+        held_out_count = int(np.clip(round(share * count), 1, min(MAX_VALIDATION, count - 1)))
+        held_out = set(np.random.default_rng(seed).permutation(count)[:held_out_count])
+
+        training, validation, digest = [], [], hashlib.sha256()
+        for index in range(count):
+            image = images.truth(index)
+            digest.update(image[::16, ::16].tobytes())
+            if index in held_out:
                 validation.append(fit_image(image, shape)[0])
             else:
                 training.append(_shrunk(image, _MAX_ZOOM * max(*shape, widest)).astype(np.float16))
-                size += training[-1].nbytes
-                if len(training) == 16:
-                    require_memory(size / 16 * len(paths), f"holding {len(paths):,} images", "train on fewer")
-            digest.update(image[::16, ::16].tobytes())
+                if len(training) == _IMAGES_FOR_ESTIMATE:
+                    needed = count * float(np.mean([each.nbytes for each in training]))
+                    require_memory(needed, f"holding {count:,} images", "train on fewer")
             on_image(index + 1)
         return cls(training, np.stack(validation), digest.hexdigest()[:16])
 
@@ -62,13 +70,13 @@ class Scenes:
         """Scene number `position` of an endless sequence that takes each image once per epoch, (H, W) float32."""
         image = self.training[shuffled(position, len(self.training), seed)]
         generator = np.random.default_rng([seed, 2, position])
-        image = np.rot90(image, int(generator.integers(4)))[:: generator.choice([1, -1])]
-        scene = _crop(image, shape, generator)
+        turns, flip = int(generator.integers(4)), generator.choice([1, -1])
+        scene = _crop(np.rot90(image, turns)[::flip], shape, generator)
         return _darken(scene, generator) if generator.random() < dark_share else scene
 
 
 def shuffled(position: int, count: int, seed: int) -> int:
-    """The index at `position` in an endless sequence that takes each of `count` once per epoch."""
+    """The index at `position` in an endless shuffled sequence that takes each of `count` once per epoch."""
     epoch, place = divmod(position, count)
     return int(_permutation(count, seed, epoch)[place])
 

@@ -10,7 +10,7 @@ from torch.nn import functional
 from sparsight.instruments.base import Instrument
 from sparsight.linalg.linear_maps import Constant
 from sparsight.methods.learned.base import LearnedMethod
-from sparsight.methods.learned.unet import Guide, UNet, image_unit
+from sparsight.methods.learned.unet import Guide, UNet, image_unit, require_unet_memory
 from sparsight.methods.table import UNetSettings
 from sparsight.physics.base import CoarseScale, Physics
 from sparsight.physics.frames import Estimate, Frames
@@ -55,6 +55,10 @@ class GradientUNet(LearnedMethod):
         self._weights, self._unit, self._rough = physics.density, image_unit(instrument), physics.rough_operator
         scales = {scale: physics.coarse_scale(scale) for scale in range(1, settings.depth + 1)}
         self._coarse = {scale: _CoarseGradients(coarse) for scale, coarse in scales.items() if coarse is not None}
+
+    @classmethod
+    def check_training(cls, instrument: Instrument, settings: UNetSettings, batch_size: int) -> None:
+        require_unet_memory(instrument.shape, settings, batch_size)
 
     def forward(self, frames: Frames) -> Estimate:
         values, precision = frames.values / self._unit, frames.precision()

@@ -7,11 +7,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sparsight.instruments.base import Instrument
+from sparsight.memory import require_memory
 from sparsight.methods.classical.lsqr import lsqr
-from sparsight.methods.learned.base import LearnedMethod
+from sparsight.methods.learned.base import TRAINING_BYTES_PER_PIXEL, TRAINING_BYTES_PER_WEIGHT, LearnedMethod
 from sparsight.methods.learned.layers import Convolution, NormalisedConvolution, Upsampling
 from sparsight.methods.learned.tiles import padded
-from sparsight.methods.table import LsqrSettings, PostProcessingSettings
+from sparsight.methods.table import LsqrSettings, PostProcessingSettings, UNetSettings
 from sparsight.physics.base import Physics
 from sparsight.physics.frames import Estimate, Frames
 
@@ -22,6 +23,16 @@ Guide = Callable[[int, Tensor], Tensor]
 def whole_scales(shape: Sequence[int], depth: int) -> list[int]:
     """The size that images are padded to. Batch norm needs more than one value per channel at the coarsest scale."""
     return [max(2, -(-side // 2**depth)) * 2**depth for side in shape]
+
+
+def require_unet_memory(shape: tuple[int, int], settings: UNetSettings, batch_size: int) -> None:
+    """Refuse a U-Net that is too large to train on batches of images of this `shape`."""
+    height, width = whole_scales(shape, settings.depth)
+    weights = 40 * (settings.filters * 2**settings.depth) ** 2
+    # The figure for a pixel is that of 16 filters.
+    features = TRAINING_BYTES_PER_PIXEL * batch_size * height * width * settings.filters / 16
+    job = f"a U-Net of depth {settings.depth} and {settings.filters} filters"
+    require_memory(TRAINING_BYTES_PER_WEIGHT * weights + features, job, "use a smaller one")
 
 
 class _Block(nn.Module):
@@ -85,6 +96,10 @@ class PostProcessing(LearnedMethod):
         super().__init__(instrument, physics, settings)
         self.network = UNet(settings.depth, settings.filters, dropout=settings.dropout)
         self._density = physics.density if settings.start == "pseudo-inverse" else None
+
+    @classmethod
+    def check_training(cls, instrument: Instrument, settings: UNetSettings, batch_size: int) -> None:
+        require_unet_memory(instrument.shape, settings, batch_size)
 
     def forward(self, frames: Frames) -> Estimate:
         operator = self.physics.operator

@@ -1,4 +1,4 @@
-"""Ridge regression with an intercept, whose leave-one-out errors come in closed form."""
+"""This is ridge regression with an intercept, whose leave-one-out errors come in closed form."""
 
 from typing import NamedTuple
 
@@ -16,24 +16,27 @@ _MIXTURES = 96
 
 
 class Choice(NamedTuple):
-    """A ridge, and its leave-one-out error over that of the targets' mean."""
+    """A choice is a ridge, with its leave-one-out error over that of the targets' mean."""
 
     error: float
     ridge: float
 
 
+def varying_columns(rows: Tensor) -> Tensor:
+    """Which columns of (n, d) vary by more than rounding."""
+    return rows.std(0) > 1e-12 * rows.abs().amax(0)
+
+
 def mixtures(targets: Tensor) -> Tensor:
     """Centred targets (n, k) with few columns and about the same errors."""
     if targets.shape[1] > _MIXTURES:
-        mixing = torch.randn(
-            targets.shape[1], _MIXTURES, dtype=targets.dtype, generator=torch.Generator().manual_seed(0)
-        )
-        targets = targets @ mixing
+        generator = torch.Generator().manual_seed(0)
+        targets = targets @ torch.randn(targets.shape[1], _MIXTURES, dtype=targets.dtype, generator=generator)
     return targets - targets.mean(0)
 
 
 class Ridge:
-    """`targets ≈ (features − their mean) @ weights + mean`, for features (n, d) and any targets (n, k).
+    """A regression fits `targets ≈ (features − their mean) @ weights + mean` to features (n, d) and targets (n, k).
 
     With the centred features as `U S V'`, the fit is `U S² / (S² + ridge) U' targets`, and a row's residual when it is
     left out is its residual in that fit over one less its leverage.
@@ -45,32 +48,30 @@ class Ridge:
         self._features = centred = (features - features.mean(0)).double()
         # NumPy knows a Gram matrix's symmetry, and in double precision its products are the faster ones on AMD.
         rows = centred.numpy() if count <= width else centred.numpy().T
-        energies, vectors = map(torch.from_numpy, np.linalg.eigh(rows @ rows.T))
-        kept = energies > 1e-13 * energies[-1]
-        self._energies, vectors = energies[kept], vectors[:, kept]
+        eigenvalues, vectors = map(torch.from_numpy, np.linalg.eigh(rows @ rows.T))
+        kept = eigenvalues > 1e-13 * eigenvalues[-1]
+        self._eigenvalues, vectors = eigenvalues[kept], vectors[:, kept]
         # Where rows far outnumber columns no leverage comes near 1, and single precision will do.
         self._dtype = torch.float32 if count > 2 * width else torch.float64
-        self._right = None if count <= width else vectors / self._energies.sqrt()
+        self._right = None if count <= width else vectors / self._eigenvalues.sqrt()
         left = vectors if self._right is None else torch.from_numpy(centred.numpy() @ self._right.numpy())
         self._left = left.to(self._dtype).contiguous()
         self._squares = self._left.square()
 
     def choose(self, targets: Tensor) -> Choice:
+        """The ridge with the least leave-one-out error."""
         mixed = mixtures(targets).to(self._dtype)
-        ridges, projected = (_RIDGES * self._energies.mean()).nan_to_num(1).tolist(), self._project(mixed)
+        projected, total = self._project(mixed), mixed.square().sum() + 1e-30
+        ridges = (_RIDGES * self._eigenvalues.mean()).nan_to_num(1).tolist()
 
-        def error(index: int) -> float:
-            return float(
-                self._left_out(mixed, projected, ridges[index]).square().sum() / (mixed.square().sum() + 1e-30)
-            )
+        def tried(ridge: float) -> Choice:
+            return Choice(float(self._left_out(mixed, projected, ridge).square().sum() / total), ridge)
 
-        # A decade at a time, then the steps around the best.
-        errors = {index: error(index) for index in range(0, len(ridges), 4)}
-        best = min(errors, key=errors.__getitem__)
-        errors |= {
-            index: error(index) for index in range(max(0, best - 3), min(len(ridges), best + 4)) if index != best
-        }
-        return min(Choice(found, ridges[index]) for index, found in errors.items())
+        # The search takes a decade at a time, and then the steps around the best.
+        coarse = min(map(tried, ridges[::4]))
+        index = ridges.index(coarse.ridge)
+        neighbours = ridges[max(0, index - 3) : index] + ridges[index + 1 : index + 4]
+        return min(coarse, *map(tried, neighbours))
 
     def residuals(self, targets: Tensor, ridge: float) -> Tensor:
         """Each row's target less its prediction by a fit to all the other rows, (n, k)."""
@@ -82,9 +83,9 @@ class Ridge:
         centred = (targets - targets.mean(0)).to(self._dtype)
         projected = self._project(centred)
         if self._right is None:
-            weights = self._features.T @ (self._left @ (projected / (self._energies + ridge)[:, None]))
+            weights = self._features.T @ (self._left @ (projected / (self._eigenvalues + ridge)[:, None]))
         else:
-            shrunk = self._right * (self._energies / (self._energies + ridge))
+            shrunk = self._right * (self._eigenvalues / (self._eigenvalues + ridge))
             weights = torch.from_numpy(shrunk.numpy() @ projected.double().numpy())
         return weights, self._left_out(centred, projected, ridge)
 
@@ -92,7 +93,7 @@ class Ridge:
         return product(self._left.T, centred.T)
 
     def _left_out(self, centred: Tensor, projected: Tensor, ridge: float) -> Tensor:
-        shares = (self._energies / (self._energies + ridge)).to(self._dtype)
-        free = 1 - 1 / len(centred) - self._squares @ shares
+        shares = (self._eigenvalues / (self._eigenvalues + ridge)).to(self._dtype)
+        leverages = 1 / len(centred) + self._squares @ shares
         fitted = product(self._left, (shares[:, None] * projected).T)
-        return fitted.sub_(centred).div_(-free.clamp(min=1e-12)[:, None])
+        return fitted.sub_(centred).div_(-(1 - leverages).clamp(min=1e-12)[:, None])

@@ -1,14 +1,17 @@
-"""The files that a run keeps beside its model. Nothing here imports torch."""
+"""A run keeps a log, a plot and a checkpoint beside its model. Nothing here imports torch."""
 
 import csv
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sparsight.files.atomic import atomic_output
+from sparsight.files.atomic import atomic_output, check_output
 
 
 @dataclass(frozen=True)
 class RunFiles:
+    """These are the paths of a run's outputs, which all follow from that of its `model`."""
+
     model: Path
 
     @property
@@ -28,7 +31,13 @@ class RunFiles:
         """Where a run that diverged leaves its best weights, without replacing an earlier model."""
         return self.model.with_suffix(".best.safetensors") if self.model.exists() else self.model
 
-    def write_log(self, rows: list[dict[str, float]]) -> None:
+    def check(self, data: Sequence[Path], other_inputs: Sequence[Path]) -> None:
+        """Refuse outputs that cannot be written, or that would replace an input."""
+        check_output(self.model, [*data, *other_inputs], [".safetensors"])
+        for path in (self.table, self.plot, self.checkpoint):
+            check_output(path, data)
+
+    def write_log(self, rows: Sequence[Mapping[str, float]]) -> None:
         from sparsight.plots.learning_curve import learning_curve
 
         with atomic_output(self.table) as temporary, temporary.open("w", newline="") as file:

@@ -1,0 +1,1 @@
+"""This package sets training up from recorded pairs of measurements and images."""
