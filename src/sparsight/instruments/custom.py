@@ -50,16 +50,16 @@ class Custom(Instrument):
         if forward is None:
             raise InputError("a custom instrument needs its operator: make it in Python, as Custom(forward, shape)")
         # The shape is checked before the user's code is run on it.
-        field = Instrument(kind="custom", shape=getattr(forward, "shape", None) if shape is None else shape).shape
-        probed: Probed = resolve_name("sparsight.physics.custom.probing:probe")(forward, adjoint, field, shape is None)
-        found = {"frame": probed.frame, "complex_frames": probed.operator.is_complex, "digest": probed.digest}
+        field = Instrument(kind="custom", shape=_own_shape(forward) if shape is None else shape).shape
+        probed: Probed = resolve_name("sparsight.physics.custom.probing:probe")(forward, adjoint, field)
+        found = {"frame": probed.frame, "complex_frames": probed.signature.is_complex, "digest": probed.digest}
         super().__init__(shape=field, **found | stored)
         self._given, self._probed = (forward, adjoint), probed
 
     def make_operator(self) -> "Operator":
         if self._probed is None:
             raise InputError(self.remedy_for_physics)
-        return self._probed.fresh_operator()
+        return self._probed.operator()
 
     @property
     def has_physics(self) -> bool:
@@ -103,6 +103,15 @@ class Custom(Instrument):
 
     def __repr_args__(self) -> Any:
         return [("shape", self.shape), ("frame", self.frame)]
+
+
+def _own_shape(forward: Any) -> Any:
+    """The images' shape, which a stack of patterns and an `Operator` know."""
+    if getattr(forward, "ndim", None) == 3:
+        return tuple(forward.shape[1:])
+    if hasattr(forward, "back_project"):
+        return forward.shape
+    raise InputError("the images' shape is missing: give it, as in Custom(forward, (64, 64))")
 
 
 def _unpickled(code: bytes, fields: dict[str, Any]) -> Custom:

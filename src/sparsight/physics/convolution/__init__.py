@@ -1,0 +1,1 @@
+"""Instruments that blur with a point spread function."""

@@ -1,0 +1,1 @@
+"""Users' own operators: adapting them to `Operator`, and checking them."""
