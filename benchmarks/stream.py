@@ -15,7 +15,6 @@ import psutil
 import skimage.data
 
 import sparsight as ss
-from sparsight.files.instrument_spec import read_instrument
 from sparsight.live.records import encode, read_records
 
 _KINDS = 7
@@ -23,7 +22,7 @@ _KINDS = 7
 
 def compare(spec: str, method: str, count: int) -> None:
     """Frames cycle through a few brightnesses, so one that is lost or out of order shows."""
-    instrument = read_instrument(spec)
+    instrument = ss.read_instrument(spec)
     step = 512 // instrument.shape[0]
     one = ss.simulate(instrument, skimage.data.camera()[::step, ::step], 20, seed=0).values
     frames, imager = [one * 2**kind for kind in range(_KINDS)], ss.Reconstructor(instrument, method)

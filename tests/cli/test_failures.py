@@ -55,6 +55,9 @@ def clutter(desk):
         (f"{DIRTY} -o old.npy --set robust=99", "robust = 99"),
         (f"{DIRTY} -o old.npy --set robust", "KEY=VALUE"),
         (f"{DIRTY} -o old.npy --set device=cpu", "not a setting"),
+        (f"{DIRTY} -o old.npy --set cell=1mas", "not a setting"),
+        (f"{DIRTY} -o old.npy --size big", "error: --size big: give a number of pixels"),
+        (f"{DIRTY} -o old.npy --blanks -1", "error: setting blanks = '-1'"),
         (f"{DIRTY} -o old.npy --device abacus", "abacus"),
         (f"{DIRTY} -o old.npy --instrument spider", "obs.npz: its own instrument differs"),
         (f"{DIRTY} -o old.npy --std std.npy", "std.npy: dirty gives no error map"),
@@ -135,7 +138,7 @@ def learn_nothing():
     ],
 )
 def test_a_run_that_is_stopped_midway_changes_nothing(clutter, run, monkeypatch, event, status):
-    monkeypatch.setattr("sparsight.cli.totals.Totals.add", lambda *_: event())
+    monkeypatch.setattr("sparsight.workflows.reconstruction.Totals.add", lambda *_: event())
     before = snapshot()
     assert run(f"{DIRTY} -o old.npy", status).err.count("\n") == 1
     assert snapshot() == before and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
@@ -148,6 +151,10 @@ def test_a_run_that_is_stopped_midway_changes_nothing(clutter, run, monkeypatch,
         ("--version", 0, ss.__version__, {"torch", "numpy"}),
         ("inspect spider", 0, "4440", {"torch", "matplotlib"}),
         ("reconstruct absent.npz -o a.npy", 2, "", {"torch", "astropy"}),
+        ("simulate absent.png -o a.npz", 2, "", {"torch", "astropy"}),
+        ("stream --simulate --frames 0", 2, "", {"torch", "astropy"}),
+        ("demo --instrument absent.toml", 2, "", {"torch", "matplotlib"}),
+        ("inspect single-pixel -o a.png", 0, "Wrote a.png", {"torch"}),
     ],
 )
 def test_quick_commands_load_no_slow_library(tmp_path, line, status, words, unwanted):

@@ -15,7 +15,7 @@ import sparsight as ss
 
 @pytest.fixture
 def two_frames_a_part(monkeypatch):
-    monkeypatch.setattr("sparsight.cli.reconstruct._PIXELS_PER_PART", 2 * 32 * 32)
+    monkeypatch.setattr("sparsight.workflows.reconstruction._PIXELS_PER_PART", 2 * 32 * 32)
 
 
 def change_results(monkeypatch, change):
@@ -65,6 +65,15 @@ def test_sigma_comes_from_the_option_the_file_or_the_data(desk, run):
 
     np.testing.assert_allclose([sigma(""), sigma("--sigma 0.5")], [[7] * 3, [0.5] * 3], rtol=1e-5)
     np.testing.assert_allclose(sigma("--estimate-sigma"), desk.observation.sigma[:, 0], rtol=0.3)
+
+
+def test_the_source_of_sigma_is_reported(desk, run):
+    line = "reconstruct obs.npz --method wiener -o a.npy"
+    assert json.loads(run(f"{line} --json").out)["sigma_source"] == "given"
+    assert "estimated" not in run(line).out
+    estimator = ss.Reconstructor(desk.spider, "wiener")(desk.observation.values).sigma_source
+    assert json.loads(run(f"{line} --estimate-sigma --json").out)["sigma_source"] == estimator != "given"
+    assert f"(estimated: {estimator})" in run(f"{line} --estimate-sigma").out
 
 
 def test_the_error_map_goes_to_its_file_and_the_fits_extension(desk, run, monkeypatch, two_frames_a_part):

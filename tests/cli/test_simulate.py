@@ -34,7 +34,7 @@ def test_the_noise_has_the_level_asked_for(desk, run, snr):
 def test_the_seed_alone_decides_the_noise(desk, run, monkeypatch):
     run("simulate photos --instrument small.toml --seed 4 -o a.npz")
     run("simulate photos --instrument small.toml --seed 5 -o b.npz")
-    monkeypatch.setattr("sparsight.cli.simulate._PIXELS_PER_PART", 2 * 32 * 32)
+    monkeypatch.setattr("sparsight.workflows.simulation._PIXELS_PER_PART", 2 * 32 * 32)
     run("simulate photos --instrument small.toml --seed 4 -o in-parts.npz")
     first, other, in_parts = (ss.read(name) for name in ("a.npz", "b.npz", "in-parts.npz"))
     np.testing.assert_allclose(in_parts.values, first.values, atol=1e-5)

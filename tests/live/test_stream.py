@@ -7,14 +7,16 @@ import time
 
 import numpy as np
 import pytest
+import scipy.signal
+import torch
 import zmq
 
 import sparsight as ss
 from sparsight.cli.app import main
 from sparsight.live.backlog import backlog
 from sparsight.live.endpoints import open_sink, open_source
-from sparsight.live.loop import Figures, pump
 from sparsight.live.records import read_records
+from sparsight.live.totals import StreamTotals
 
 CAMERA = ss.SinglePixel(shape=(8, 8))
 SCENES = np.random.default_rng(0).random((40, 8, 8))
@@ -30,6 +32,26 @@ def saved(array):
 def command(tmp_path):
     (tmp_path / "camera.toml").write_text('kind = "single-pixel"\nshape = [8, 8]')
     return ["stream", "--instrument", str(tmp_path / "camera.toml"), "--method", "pseudo-inverse"]
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """Gets an entry for each call of a Reconstructor."""
+    made, call = [], ss.Reconstructor.__call__
+    monkeypatch.setattr(ss.Reconstructor, "__call__", lambda *given: made.append(1) or call(*given))
+    return made
+
+
+def streamed(*arguments, **keywords):
+    """The results of a stream that is held up at its first, so that later frames wait."""
+    results = []
+
+    def keep(number, result):
+        time.sleep(0 if results else 0.2)
+        results.append(result)
+
+    ss.stream(*arguments, on_result=keep, **keywords)
+    return results
 
 
 def test_pipes_keep_every_good_frame_in_order_and_skip_the_bad(command):
@@ -117,29 +139,29 @@ def test_zeromq_loses_nothing_to_a_late_consumer(command):
 
 
 def test_latest_drops_what_was_overtaken_and_counts_it():
-    started, sent, numbers, figures = threading.Event(), threading.Event(), [], Figures()
+    started, sent, numbers = threading.Event(), threading.Event(), []
 
     def source():
         for number, frame in enumerate(FRAMES):
-            yield "frame", frame
+            yield frame
             if not number:
                 started.wait(60)
         sent.set()
 
-    def slow(number, image):
+    def slow(number, result):
         numbers.append(number)
         started.set()
         sent.wait(60)
 
-    pump(ss.Reconstructor(CAMERA, "pseudo-inverse"), source(), slow, figures, latest=True)
-    assert (numbers, figures.frames, figures.dropped) == ([0, 39], 2, 38)
+    totals = ss.stream(source(), None, CAMERA, "pseudo-inverse", latest=True, on_result=slow)
+    assert (numbers, totals.frames, totals.dropped) == ([0, 39], 2, 38)
 
 
 def test_latencies_are_quantiles():
-    figures = Figures()
+    totals = StreamTotals()
     for seconds in range(100, 10_100, 100):
-        figures.add(1, time.perf_counter() - seconds)
-    assert (figures.latency(0.5), figures.latency(0.99)) == pytest.approx((5000, 9900), rel=0.01)
+        totals.add(1, time.perf_counter() - seconds)
+    assert (totals.latency(0.5), totals.latency(0.99)) == pytest.approx((5000, 9900), rel=0.01)
 
 
 def test_simulate_pans_a_scene(command, tmp_path):
@@ -165,26 +187,25 @@ def test_bad_requests_are_refused(command, capsys, arguments, cause):
 
 
 @pytest.mark.parametrize("odd", [None, "nan", "complex", "shuffled", "huge"])
-def test_waiting_frames_are_solved_together_and_an_odd_one_changes_no_other(odd, photograph):
+def test_waiting_frames_are_solved_together_and_an_odd_one_changes_no_other(odd, photograph, calls):
     camera = ss.SinglePixel(shape=(32, 32))
-    imager, sent, calls = ss.Reconstructor(camera, "wiener"), threading.Event(), []
+    imager, sent = ss.Reconstructor(camera, "wiener"), threading.Event()
     frames = [ss.simulate(camera, np.roll(photograph((32, 32)), n), 30, seed=n).values.astype(float) for n in range(9)]
     spoilt = {"nan": np.nan, "complex": 1j, "huge": 1e60}
     frames[5] = frames[5][::-1] if odd == "shuffled" else frames[5] * spoilt.get(odd, 1)
-    results, faults, solve = {}, [], imager._solve
+    results = {}
 
     def source():
-        yield from (("frame", frame) for frame in frames)
+        yield from frames
         sent.set()
 
     def keep(number, result):
         results[number] = result
         return sent.wait(60)
 
-    imager._solve = lambda *given: calls.append(1) or solve(*given)
-    pump(imager, source(), None, Figures(), on_result=keep, on_fault=faults.append)
+    totals = ss.stream(source(), None, camera, "wiener", on_result=keep)
     assert odd not in (None, "shuffled") or len(calls) <= 4
-    assert len(faults) == (skipped := odd in ("nan", "complex"))
+    assert totals.bad == (skipped := odd in ("nan", "complex"))
     assert list(results) == [n for n in range(9) if n != 5 or not skipped]
     assert [n for n, result in results.items() if result.warnings] == ([5] if odd == "shuffled" else [])
     for number, result in results.items():
@@ -211,3 +232,86 @@ def test_reading_ahead_is_bounded_and_passes_on_the_sources_failure():
             assert len(group) in (1, 2, 4)
             assert len(read) <= len(taken) + 4
     assert taken == list(range(100))
+
+
+def test_python_frames_may_share_a_buffer_and_bad_ones_go_to_a_callback(tmp_path, capsys):
+    def source():
+        buffer = np.empty(64)
+        for frame in FRAMES:
+            buffer[:] = frame
+            yield buffer
+        yield from ("text", [[1], [2, 3]], None, np.ma.masked_greater(FRAMES[0], 0))
+
+    warnings, notes, reports = [], [], []
+    callbacks = {"on_warning": warnings.append, "on_note": notes.append, "progress": reports.append}
+    results = streamed(source(), tmp_path / "out", CAMERA, "pseudo-inverse", **callbacks)
+    assert np.stack([result.image for result in results]) == pytest.approx(SCENES, abs=1e-5)
+    assert np.array_equal(np.load(tmp_path / "out" / "00000039.npy"), results[39].image)
+    assert (reports[-1].frames, reports[-1].bad, list(reports[-1].warnings)) == (40, 4, warnings)
+    assert warnings[0].startswith("frame 40 is skipped") and notes == ["Ready: pseudo-inverse, 64 samples a frame"]
+    assert capsys.readouterr() == ("", "")
+
+
+def test_a_callback_stops_a_stream_by_returning_false():
+    assert ss.stream(FRAMES, None, CAMERA, "dirty", on_result=lambda number, result: number < 2).frames == 3
+
+
+@pytest.mark.parametrize(
+    ("keywords", "cause"),
+    [
+        ({}, "give an input"),
+        ({"input": 3}, "give an iterable"),
+        ({"input": FRAMES, "follow": True}, "for a folder"),
+        ({"input": FRAMES[:, :9]}, "every record was skipped.*takes 64 per frame"),
+        ({"input": FRAMES, "instrument": None}, "say nothing of their instrument"),
+    ],
+)
+def test_bad_python_requests_are_refused(keywords, cause):
+    with pytest.raises(ss.InputError, match=cause):
+        ss.stream(**{"instrument": CAMERA, "method": "dirty"} | keywords)
+
+
+def test_pictures_are_streamed_in_their_own_shape_and_batched(calls):
+    psf = np.array([[0, 0.1, 0], [0.05, 1, 0.2], [0, 0.1, 0]])
+    pictures = [scipy.signal.fftconvolve(scene, psf, "same") for scene in SCENES]
+    results = streamed(pictures, None, ss.Convolution(psf, (8, 8)), "lsqr")
+    assert np.stack([result.image for result in results]) == pytest.approx(SCENES, abs=0.02)
+    assert len(calls) <= 10
+
+
+def test_a_sensors_pictures_lose_their_dark_level_and_their_saturated_pixels():
+    counts = np.rint(100 + 800 * np.random.default_rng(0).random((3, 32, 32))).astype(np.uint16)
+    counts[1, :4], counts[2, :5] = 1023, 1023
+    warnings = []
+    lens = ss.Convolution([[1.0]], (32, 32), dark=100)
+    results = streamed(counts, None, lens, "dirty", on_warning=warnings.append)
+    assert results[0].image == pytest.approx(counts[0] - 100.0, abs=0.01)
+    assert results[1].image[:4] == pytest.approx(0, abs=0.01)
+    assert warnings == ["frame 1: 128 of 1,024 pixels are saturated (left out)"]
+
+
+def test_complex_frames_of_a_custom_operator_are_streamed_and_batched(calls):
+    spectra = ss.Custom(lambda images: torch.fft.fft2(images, norm="ortho"), (8, 8))
+    results = streamed(np.fft.fft2(SCENES, norm="ortho"), None, spectra, "dirty")
+    assert np.stack([result.image for result in results]) == pytest.approx(SCENES, abs=1e-4)
+    assert len(calls) <= 10
+    assert ss.stream(None, None, spectra, "dirty", simulate=True, rate=np.inf, frames=3).frames == 3
+
+
+def test_simulated_frames_have_the_instruments_photons_gain_errors_and_dead_lenslets(monkeypatch):
+    seen, call = [], ss.Reconstructor.__call__
+    monkeypatch.setattr(ss.Reconstructor, "__call__", lambda *given: seen.append(given[1]) or call(*given))
+
+    def first_frame(**faults):
+        spider = ss.Spider(spokes=9, lenslets=12, bins=4, shape=(32, 32), **faults)
+        ss.stream(None, None, spider, "dirty", simulate=True, frames=1)
+        return spider, seen[-1]
+
+    _, clean = first_frame(photons=1e16)
+    bright, dim = (np.linalg.norm(first_frame(photons=photons)[1] - clean) for photons in (1e6, 1e4))
+    assert dim / bright == pytest.approx(10, rel=0.05)
+    spider, values = first_frame(photons=1e16, gain_error=0.1, phase_error=20)
+    np.testing.assert_allclose(values, clean * spider.simulated_gains, atol=1e-4)
+    spider, values = first_frame(photons=1e16, dead_lenslets=[[1, 0]])
+    assert spider.dead.any()
+    np.testing.assert_allclose(values, clean * ~spider.dead, atol=1e-4)

@@ -5,7 +5,6 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from pkgutil import resolve_name
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -15,20 +14,21 @@ from sparsight.cli.console import fail, warn
 from sparsight.errors import InputError, TrainingError
 from sparsight.processes import process_index
 
-# Each is a function in the module of the same name. It returns an exit status, or None for 0.
-COMMANDS = (
-    "demo",
-    "patterns",
-    "simulate",
-    "reconstruct",
-    "train",
-    "evaluate",
-    "study",
-    "design",
-    "stream",
-    "export",
-    "inspect",
-)
+# Each is a function in the module of the same name, which is imported only if it is run. It returns an exit status, or
+# None for 0.
+COMMANDS = {
+    "demo": "Observe three photographs, and draw several methods' reconstructions side by side.",
+    "patterns": "Write the frames for a DMD or an SLM to show, and the instrument file that reads their log.",
+    "simulate": "Make noisy measurements of images.",
+    "reconstruct": "Turn measurements into images.",
+    "train": "Train a method on images, or on pairs. If a run is interrupted, the same command resumes it.",
+    "evaluate": "Compare methods on the same measurements of images. The same command resumes an interrupted run.",
+    "study": "Train several methods on equal budgets, and compare them across instruments, noise and numbers of pairs.",
+    "design": "Compare SPIDER layouts on the same scenes, or search for better baselines. Nothing is trained.",
+    "stream": "Turn frames into images as they come. Each is one .npy record.",
+    "export": "Write a method, physics included, as one ONNX file that needs neither sparsight nor torch.",
+    "inspect": "Describe measurements, an instrument, a model or an image.",
+}
 
 
 class Stopped(KeyboardInterrupt):
@@ -46,8 +46,8 @@ def build_app() -> App:
         help_format="plaintext",
         default_parameter=Parameter(negative=()),
     )
-    for position, name in enumerate(COMMANDS):
-        app.command(resolve_name(f"sparsight.cli.{name}:{name}"), sort_key=position)
+    for position, (name, summary) in enumerate(COMMANDS.items()):
+        app.command(f"sparsight.cli.{name}:{name}", name=name, help=summary, sort_key=position)
     return app
 
 
@@ -62,7 +62,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return command(*bound.args, **bound.kwargs) or 0
     except CycloptsError as error:
         usage = " ".join(["sparsight", *(error.command_chain or ()), "--help"])
-        fail(f"{' '.join(str(error).split())} See `{usage}`.")
+        fail(f"{_usage_fault(error)} See `{usage}`.")
         return 2
     except InputError as error:
         fail(str(error))
@@ -73,6 +73,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as stop:
         fail("interrupted")
         return 128 + (stop.number if isinstance(stop, Stopped) else signal.SIGINT)
+
+
+def _usage_fault(error: CycloptsError) -> str:
+    """What is wrong with a command line, on one line. A settings model's own message is taken out of pydantic's."""
+    from pydantic import ValidationError
+
+    if isinstance(error.__cause__, ValidationError):
+        return "; ".join(fault["msg"].removeprefix("Value error, ") for fault in error.__cause__.errors()) + "."
+    return " ".join(str(error).split())
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import math
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, Protocol, TextIO
 
@@ -32,7 +32,7 @@ def say(text: str) -> None:
 
 
 def tell(text: str) -> None:
-    """For a command whose standard output may carry data."""
+    """Print to standard error, for a command whose standard output may carry data."""
     _print(text, sys.stderr)
 
 
@@ -45,7 +45,7 @@ def fail(text: str) -> None:
 
 
 def say_json(fields: dict[str, Any]) -> None:
-    """One line of strict JSON: arrays become lists, and NaN and infinity null."""
+    """Print one line of strict JSON: arrays become lists, and NaN and infinity null."""
     _write(json.dumps(_plain(fields), allow_nan=False), sys.stdout)
 
 
@@ -54,12 +54,12 @@ def counted(count: int, noun: str) -> str:
 
 
 class Update(Protocol):
-    def __call__(self, done: float, status: str = "") -> None: ...
+    def __call__(self, done: float, status: str = "", total: float | None = None) -> None: ...
 
 
 @contextmanager
 def progress(description: str, total: float) -> Iterator[Update]:
-    """A bar with the time left, which disappears at the end. Call what this yields with how much of `total` is done."""
+    """Show a bar with the time left, which disappears at the end. Call what this yields with how much is done."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
@@ -78,16 +78,27 @@ def progress(description: str, total: float) -> Iterator[Update]:
     task = bar.add_task(description, total=total, status="")
     last_line = time.monotonic()
 
-    def update(done: float, status: str = "") -> None:
+    def update(done: float, status: str = "", total: float | None = None) -> None:
         nonlocal last_line
-        bar.update(task, completed=done, status=status)
+        bar.update(task, completed=done, total=total, status=status)
         if bar.disable and time.monotonic() - last_line >= _SECONDS_PER_LINE:
             last_line, left = time.monotonic(), bar.tasks[0].time_remaining
-            parts = (f"{done / total:.0%}", status, "" if left is None else f"{left // 60:.0f}:{left % 60:02.0f} left")
+            parts = (
+                f"{bar.tasks[0].percentage:.0f}%",
+                status,
+                "" if left is None else f"{left // 60:.0f}:{left % 60:02.0f} left",
+            )
             _print(f"{description}: {', '.join(filter(None, parts))}", sys.stderr)
 
     with nullcontext() if bar.disable else bar:
         yield update
+
+
+@contextmanager
+def progress_callback(description: str) -> Iterator[Callable[[int, int, str], None]]:
+    """Show a bar that a workflow drives through its `progress` argument."""
+    with progress(description, 1) as update:
+        yield lambda done, total, status: update(done, status, total)
 
 
 def _print(text: str, stream: TextIO) -> None:

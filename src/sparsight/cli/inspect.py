@@ -2,20 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from sparsight.cli.console import say, say_json
-from sparsight.cli.log_flags import DEFAULT_SCAN, ScanFlags
+from sparsight.cli.log_flags import DEFAULT_SCAN, DEFAULT_SKY, ScanFlags, SkyFlags
 from sparsight.cli.options import Json, OptionalSpec
-from sparsight.cli.sky_flags import DEFAULT_SKY, SkyFlags
-from sparsight.errors import InputError
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from sparsight.cli.facts import Findings
 
 
 def inspect(
@@ -32,47 +25,18 @@ def inspect(
 
     Args:
         target: A file; or spider, single-pixel, the name of shipped weights, or the word methods.
-        output: Plot the coverage, the PSF and any amplitudes, or the patterns, to this file (.png, .pdf or .svg).
+        output: Plot the uv coverage, the point spread function or the first patterns to this file (.png, .pdf or .svg).
     """
-    from sparsight.cli.facts import examine
-    from sparsight.files.atomic import check_output
-    from sparsight.files.figures import FIGURE_SUFFIXES, write_figure
-    from sparsight.files.instrument_spec import instrument_files
+    from sparsight.workflows.inspection import inspect
 
-    if output is not None:
-        specs = [spec for spec in (instrument, target if target.lower().endswith(".toml") else None) if spec]
-        check_output(
-            output, [Path(target), *(path for spec in specs for path in instrument_files(spec))], FIGURE_SUFFIXES
-        )
-    found = examine(target, instrument, log.options(), sky.options())
-    if output is not None:
-        if found.instrument is None or not found.instrument.has_physics:
-            raise InputError(f"{target}: it has no instrument whose coverage could be plotted: leave out -o")
-        write_figure(output, _figure(found, Path(target).name.encode(errors="replace").decode()))
+    facts = inspect(target, instrument, output=output, **dict(sky), **dict(log))
     if as_json:
-        say_json(found.facts)
+        say_json(facts)
         return
-    for line in _lines(found.facts):
+    for line in _lines(facts):
         say(line)
     if output is not None:
         say(f"Wrote {output}")
-
-
-def _figure(found: "Findings", title: str) -> "Figure":
-    from sparsight.instruments.interferometer import Interferometric
-    from sparsight.methods.classical.adjoint import psf
-    from sparsight.plots.coverage import coverage_figure
-    from sparsight.plots.patterns import pattern_figure
-
-    instrument = found.instrument
-    assert instrument is not None
-    if not isinstance(instrument, Interferometric):
-        return pattern_figure(instrument, title)
-    uv = instrument.uv if found.flags is None else instrument.uv[~found.flags]
-    amplitudes = (
-        None if found.values is None else abs(found.values if found.flags is None else found.values[~found.flags])
-    )
-    return coverage_figure(uv, psf(instrument, found.sigma, found.flags), title, amplitudes, found.sky)
 
 
 def _lines(facts: Mapping[str, Any], indent: str = "") -> Iterator[str]:

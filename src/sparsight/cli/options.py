@@ -1,19 +1,14 @@
 """Options that several commands share."""
 
-import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from inspect import signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from sparsight.errors import InputError
-
-if TYPE_CHECKING:
-    from sparsight.instruments.base import Instrument
-    from sparsight.methods.reconstructor import Reconstructor
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Flag = Annotated[bool, Parameter(show_default=False)]
@@ -36,16 +31,14 @@ SettingPairs = Annotated[
 ]
 
 
-def check_sigma(sigma: float | None) -> None:
-    if sigma is not None and not 0 <= sigma < math.inf:
-        raise InputError(f"--sigma is {sigma}: give 0 or more, or leave it out")
-
-
-def parse_settings(pairs: Iterable[str] | None, target: Callable[..., object]) -> dict[str, Any]:
-    """Keywords for `target` from KEY=VALUE texts."""
+def parse_settings(
+    pairs: Iterable[str] | None, target: Callable[..., object], reserved: Iterable[str] = ()
+) -> dict[str, Any]:
+    """Read KEY=VALUE texts as keywords for `target`. Its own parameters and the `reserved` names are refused."""
     from sparsight.settings import setting_value
 
-    own = {"self"} | {name for name, entry in signature(target).parameters.items() if entry.kind != entry.VAR_KEYWORD}
+    named = [name for name, entry in signature(target).parameters.items() if entry.kind != entry.VAR_KEYWORD]
+    own = {"self", *named, *reserved}
     settings: dict[str, Any] = {}
     for pair in pairs or ():
         key, equals, text = (piece.strip() for piece in pair.partition("="))
@@ -61,7 +54,7 @@ def parse_settings(pairs: Iterable[str] | None, target: Callable[..., object]) -
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class MethodOptions:
-    """What chooses a `Reconstructor`, apart from its device."""
+    """These options choose a `Reconstructor`, apart from its device."""
 
     instrument: OptionalSpec = None
     method: Annotated[
@@ -70,34 +63,11 @@ class MethodOptions:
     model: Annotated[str | None, Parameter(help="The name of shipped weights, or a .safetensors file.")] = None
     settings: SettingPairs = None
 
-    def inputs(self) -> list[Path]:
-        """The files that these options name, which no output may overwrite."""
-        from sparsight.files.instrument_spec import instrument_files
-
-        files = [] if self.instrument is None else instrument_files(self.instrument)
-        return files if (model := self._model_file()) is None else [*files, model]
-
-    def named_instrument(self) -> "Instrument | None":
-        from sparsight.files.instrument_spec import read_instrument
-
-        return None if self.instrument is None else read_instrument(self.instrument)
-
-    def model_instrument(self) -> "Instrument | None":
-        from sparsight.methods.models import read_model
-
-        return None if (model := self._model_file()) is None else read_model(model).instrument
-
-    def build(self, instrument: "Instrument | None", device: str | None) -> "Reconstructor":
-        """Loads torch, so call it after the quick checks."""
-        from sparsight.methods.reconstructor import Reconstructor
-
-        settings = parse_settings(self.settings, Reconstructor)
-        return Reconstructor(instrument, self.method, self.model, device=device, **settings)
-
-    def _model_file(self) -> Path | None:
-        from sparsight.methods.models import is_name
-
-        return None if self.model is None or is_name(self.model) else Path(self.model)
+    def keywords(self, target: Callable[..., object], reserved: Iterable[str] = ()) -> dict[str, Any]:
+        """These options as keywords of `target`, with each --set as one more."""
+        keywords = asdict(self)
+        settings = parse_settings(keywords.pop("settings"), target, reserved)
+        return keywords | settings
 
 
 @Parameter(name="*")

@@ -1,13 +1,11 @@
 """`sparsight patterns`."""
 
-import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from sparsight.cli.console import counted, progress, say
+from sparsight.cli.console import counted, progress_callback, say
 from sparsight.cli.options import Output
-from sparsight.errors import InputError
 
 
 def patterns(
@@ -43,40 +41,29 @@ def patterns(
         bits: The frames' depth. The default is 1, or 8 for grey patterns.
         suffix: The frames' file format.
     """
-    from sparsight.files.instrument_spec import read_instrument
-    from sparsight.files.lab.pattern_output import FRAMES, INSTRUMENT, SEQUENCE, Show, place, write_show
-    from sparsight.instruments.single_pixel import SinglePixel
+    from sparsight.workflows.patterns import patterns
 
-    given = {"shape": shape, "patterns": family, "count": count, "seed": seed, "blanks": blanks}
-    fields: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
-    if instrument is not None:
-        if not isinstance(named := read_instrument(instrument), SinglePixel):
-            raise InputError(f"{instrument}: it is not a single-pixel camera, so it has no patterns: name one that is")
-        # A count that the file left out has to follow a new shape.
-        fields = {key: getattr(named, key) for key in named.model_fields_set} | fields
-    mode = readings or {"single": "positive", "differences": None}.get(stated := fields.get("readings", ""), stated)
-    fields["readings"] = "single" if mode == "positive" else mode or "interleaved"
-    camera = SinglePixel(**fields)
-    if mode == "positive" and camera.nominal.walsh is not None:
-        camera = camera.model_copy(update={"readings": mode})
-    placement = place(camera.shape, _size(display), scale, offset and (offset[1], offset[0]))
-    show = Show(camera, bits)
-    with progress("Writing frames", show.length) as update:
-        write_show(output, show, placement, f".{suffix}", update)
-
-    length = counted(camera.scan_length(camera.count), "reading")
-    (height, width), (top, left) = placement.size, placement.corner
+    with progress_callback("Writing frames") as progress:
+        files = patterns(
+            output,
+            instrument,
+            shape=shape,
+            patterns=family,
+            count=count,
+            seed=seed,
+            readings=readings,
+            blanks=blanks,
+            display=display,
+            scale=scale,
+            offset=offset,
+            bits=bits,
+            format=suffix,
+            progress=progress,
+        )
+    (height, width), (top, left) = files.placement.size, files.placement.corner
     say(
-        f"Wrote {counted(show.length, 'frame')} of {width}x{height} pixels and {counted(show.bits, 'bit')} to "
-        f"{output / FRAMES}, at a scale of {placement.scale} and an offset of {left} {top}"
+        f"Wrote {counted(files.frame_count, 'frame')} of {width}x{height} pixels and {counted(files.bits, 'bit')} to "
+        f"{files.frames}, at a scale of {files.placement.scale} and an offset of {left} {top}"
     )
-    say(f"Show them as {output / SEQUENCE} lists them, and log {length} a scan. Then run:")
-    say(f"sparsight reconstruct LOG --instrument {output / INSTRUMENT} -o image.png")
-
-
-def _size(display: str | None) -> tuple[int, int] | None:
-    if display is None:
-        return None
-    if not (match := re.fullmatch(r"(\d+) ?[xX×] ?(\d+)", display)):
-        raise InputError(f"--display {display}: this is not a size: write WIDTHxHEIGHT, such as 1920x1080")
-    return int(match[2]), int(match[1])
+    say(f"Show them as {files.sequence} lists them, and log {counted(files.scan_length, 'reading')} a scan. Then run:")
+    say(f"sparsight reconstruct LOG --instrument {files.instrument} -o image.png")

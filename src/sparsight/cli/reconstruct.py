@@ -1,18 +1,15 @@
 """`sparsight reconstruct`."""
 
-import math
-import os
-from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from sparsight.cli.console import progress, say, say_json, warn
-from sparsight.cli.log_flags import DEFAULT_SCAN, ScanFlags
-from sparsight.cli.options import DEFAULT_IMAGER, Flag, ImagerOptions, Json, Output, check_sigma
-from sparsight.cli.sky_flags import DEFAULT_SKY, SkyFlags
-from sparsight.errors import InputError
+from sparsight.cli.console import counted, progress_callback, say, say_json, warn
+from sparsight.cli.log_flags import DEFAULT_SCAN, DEFAULT_SKY, ScanFlags, SkyFlags
+from sparsight.cli.options import DEFAULT_IMAGER, Flag, ImagerOptions, Json, Output
 
-_PIXELS_PER_PART = 2**22
+if TYPE_CHECKING:
+    from sparsight.workflows.reconstruction import Totals
+
 _MAX_WARNINGS = 10
 
 
@@ -33,89 +30,44 @@ def reconstruct(
 
     Args:
         data: An observation (.npz); visibilities (UVFITS, OIFITS, a Measurement Set or a table); or, with --instrument
-            or a --model file, bare values or a detector's log (.npy, .mat, .csv, .txt).
+            or a --model file, bare values, a detector's log (.npy, .mat, .csv, .txt) or a blurred picture.
         output: The images: .npy, .fits or .tif (float32), or .png (one numbered file a frame, if there are several).
         sigma: The noise of a sample (the total, for a complex one). The default is the file's own, or else an estimate.
         estimate_sigma: Ignore the file's sigmas, and estimate the noise from the data.
         std: Also write the per-pixel error map to this file, in any of the output's formats.
     """
-    import numpy as np
+    from sparsight.workflows.reconstruction import reconstruct_file
 
-    from sparsight.cli.sky_output import SkyOutput, in_flux_per_beam
-    from sparsight.cli.totals import Totals
-    from sparsight.files.images.output import image_output
-    from sparsight.files.observations import holds_visibilities, open_recording
-    from sparsight.files.reading import reading
+    options = dict(sky) | dict(log)
+    options |= imager.keywords(reconstruct_file, reserved=options)
+    with progress_callback("Reconstructing") as progress:
+        totals = reconstruct_file(
+            data, output, sigma=sigma, estimate_sigma=estimate_sigma, std=std, progress=progress, **options
+        )
 
-    check_sigma(sigma)
-    if sigma is not None and estimate_sigma:
-        raise InputError("--sigma and --estimate-sigma contradict each other: give one of them")
-    named, default = imager.named_instrument(), imager.model_instrument()
-    with reading(data, "file"):
-        if (sigma is not None or estimate_sigma) and holds_visibilities(data, named or default):
-            sky = replace(sky, errors="absolute")
-    recording = open_recording(data, named, default, log.options(), sky.options())
-    if sigma is not None or estimate_sigma:
-        recording = replace(recording, sigma=None if sigma is None else np.array(sigma * recording.sigma_unit))
-    _check_outputs([output] if std is None else [output, std], recording.frames, [data, *imager.inputs()])
-
-    field = recording.instrument.shape
-    shape, totals = (*recording.shape[:-1], *field), Totals(recording.shape[:-1])
-    with ExitStack() as stack:
-        on_sky = recording.sky is not None and recording.frames == 1
-        with_axes = on_sky and output.suffix.lower() in (".fits", ".png")
-        images = SkyOutput(output) if with_axes else stack.enter_context(image_output(output, shape))
-        errors = None if std is None else stack.enter_context(image_output(std, shape, stretch=True))
-        recording.check()
-        update = stack.enter_context(progress("Reconstructing", recording.frames))
-        update(0, "setting up")
-        reconstructor = imager.build(recording.instrument, imager.device)
-        for part in recording.parts(_PIXELS_PER_PART // math.prod(field)):
-            update(totals.frames, f"{totals.frames:,} of {recording.frames:,} frames")
-            result = reconstructor(part)
-            if errors is not None:
-                if result.std is None:
-                    raise InputError(
-                        f"{std}: {result.method} gives no error map: leave out --std, or use wiener or wiener-net"
-                    )
-                errors.add(result.std)
-            if isinstance(images, SkyOutput):
-                images.add(part, result)
-            elif on_sky and result.weighting:
-                images.add(in_flux_per_beam(part, result))
-            else:
-                images.add(result.image, result.std)
-            totals.add(result)
-        update(totals.frames, "saving")
-        if isinstance(images, SkyOutput):
-            images.save()
-
-    totals.warnings[:0] = recording.warnings
-    if totals.status and recording.sky is not None:
-        totals.warnings.append("the usual causes are uncalibrated phases, and emission beyond the field (raise --size)")
     for text in totals.warnings[:_MAX_WARNINGS]:
         warn(f"{data}: {text}")
-    if hidden := totals.warnings[_MAX_WARNINGS:]:
-        warn(f"{data}: and {len(hidden):,} more like these; --json lists them all")
-    written = [each.describe() for each in (images, errors) if each is not None]
+    if len(totals.warnings) > _MAX_WARNINGS:
+        warn(f"{data}: and {len(totals.warnings) - _MAX_WARNINGS:,} more like these; --json lists them all")
     if as_json:
-        say_json(totals.fields() | {"notes": recording.notes, "written": written})
-        return totals.status
-    for text in recording.notes:
-        say(f"{data}: {text}")
-    say(totals.summary(estimated=recording.sigma is None, unit=recording.sigma_unit))
-    for text in written:
-        say(f"Wrote {text}")
-    return totals.status
+        say_json({name: value for name, value in vars(totals).items() if name != "sigma_unit"})
+    else:
+        for text in totals.notes:
+            say(f"{data}: {text}")
+        say(_summary(totals))
+        for text in totals.written:
+            say(f"Wrote {text}")
+    return 0 if totals.fits.all() else 3
 
 
-def _check_outputs(outputs: list[Path], frames: int, inputs: list[Path]) -> None:
-    from sparsight.files.atomic import check_output
-    from sparsight.files.images.output import OUTPUT_SUFFIXES, output_paths
+def _summary(totals: "Totals") -> str:
+    import numpy as np
 
-    taken: set[str] = set()
-    for path in (path for output in outputs for path in output_paths(output, frames)):
-        check_output(path, inputs, OUTPUT_SUFFIXES)
-        if (place := os.path.realpath(path)) in taken:
-            raise InputError(f"{path}: both the images and their error map would go there: give --std another name")
-        taken.add(place)
+    text = f"{totals.method}: {counted(totals.frames, 'frame')} in {totals.seconds:.3g} s"
+    known = np.isfinite(totals.chi2)
+    if not known.any():
+        return text
+    sigma, chi2 = np.median(totals.sigma[known]) / totals.sigma_unit, np.median(totals.chi2[known])
+    median = "median " if totals.frames > 1 else ""
+    source = "" if totals.sigma_source in (None, "given") else f" (estimated: {totals.sigma_source})"
+    return f"{text}, {median}sigma {sigma:.3g}{source}, {median}reduced chi-squared {chi2:.3g}"

@@ -2,58 +2,78 @@
 
 import threading
 from collections.abc import Callable, Generator, Iterator
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
 # A reader that is waiting for input cannot be stopped, but one that is making a frame must not be cut off by the exit.
-_PARTING_SECONDS = 0.2
+_JOIN_SECONDS = 0.2
 
 
-def backlog(arrivals: Iterator[T], most: int, on_drop: Callable[[], None] | None) -> Generator[list[T], None, None]:
-    """Lists of 1 to `most` arrivals. When that many wait, reading pauses or, given `on_drop`, the oldest is dropped."""
-    if most == 1 and on_drop is None:
-        yield from ([arrival] for arrival in arrivals)
+def backlog(source: Iterator[T], limit: int, on_drop: Callable[[], None] | None) -> Generator[list[T], None, None]:
+    """Yield lists of the 1 to `limit` items that are waiting.
+
+    When `limit` items wait, reading pauses. Given `on_drop`, reading goes on and the oldest item is dropped instead.
+    """
+    if limit == 1 and on_drop is None:
+        yield from ([item] for item in source)
         return
-    waiting: list[T] = []
-    ended: list[BaseException | None] = []
-    change = threading.Condition()
-
-    def read() -> None:
-        failure = None
-        try:
-            for arrival in arrivals:
-                with change:
-                    if on_drop is not None and len(waiting) == most and not ended:
-                        del waiting[0]
-                        on_drop()
-                    waiting.append(arrival)
-                    change.notify()
-                    change.wait_for(lambda: on_drop or len(waiting) < most or ended)
-                    if ended:
-                        break
-        except BaseException as error:
-            failure = error
-        with change:
-            ended.append(failure)
-            change.notify()
-
-    (reader := threading.Thread(target=read, daemon=True)).start()
+    queue = _Queue[T](limit, on_drop)
+    reader = threading.Thread(target=queue.fill, args=(source,), daemon=True)
+    reader.start()
     try:
-        while True:
-            with change:
-                change.wait_for(lambda: waiting or ended)
-                # Kernels are kept for each size of batch, so only powers of two are taken.
-                count = 1 << len(waiting).bit_length() >> 1
-                taken, waiting[:] = waiting[:count], waiting[count:]
-                change.notify()
-            if not taken:
-                break
-            yield taken
+        yield from iter(queue.take, [])
     finally:
-        with change:
-            ended.append(None)
-            change.notify()
-        reader.join(_PARTING_SECONDS)
-    if ended[0] is not None:
-        raise ended[0]
+        queue.close()
+        reader.join(_JOIN_SECONDS)
+    if queue.failure is not None:
+        raise queue.failure
+
+
+class _Queue(Generic[T]):
+    """A bounded queue that one thread fills and another empties, and that either may close."""
+
+    def __init__(self, limit: int, on_drop: Callable[[], None] | None) -> None:
+        self._limit, self._on_drop = limit, on_drop
+        self._waiting: list[T] = []
+        self._closed = False
+        self._change = threading.Condition()
+        self.failure: BaseException | None = None
+
+    def fill(self, source: Iterator[T]) -> None:
+        """Read until the source ends or fails, or the queue is closed."""
+        try:
+            for item in source:
+                self._put(item)
+                if self._closed:
+                    break
+        except BaseException as error:
+            self.failure = error
+        self.close()
+
+    def take(self) -> list[T]:
+        """Wait for items and remove them. The list is empty once the queue is closed and drained."""
+        with self._change:
+            self._change.wait_for(lambda: self._waiting or self._closed)
+            if not self._waiting:
+                return []
+            # Kernels are kept for each size of batch, so only powers of two are taken.
+            count = 2 ** (len(self._waiting).bit_length() - 1)
+            taken, self._waiting = self._waiting[:count], self._waiting[count:]
+            self._change.notify()
+            return taken
+
+    def close(self) -> None:
+        with self._change:
+            self._closed = True
+            self._change.notify()
+
+    def _put(self, item: T) -> None:
+        with self._change:
+            if self._on_drop is not None and len(self._waiting) == self._limit and not self._closed:
+                del self._waiting[0]
+                self._on_drop()
+            self._waiting.append(item)
+            self._change.notify()
+            if self._on_drop is None:
+                self._change.wait_for(lambda: len(self._waiting) < self._limit or self._closed)

@@ -1,18 +1,22 @@
-"""Where a stream's frames come from and its images go: a pipe, a ZeroMQ socket or a folder."""
+"""Where a stream's frames come from and its images go: a pipe, a ZeroMQ socket, a folder or Python."""
 
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from sparsight.data.observation import Observation
 from sparsight.errors import InputError
 from sparsight.files.atomic import atomic_output, check_output, output_folder, writing
+from sparsight.files.image_set import as_array
 from sparsight.files.images.input import natural_order
+from sparsight.files.reading import PathLike
 from sparsight.live.records import MAX_BYTES, decode, encode, read_records
 
 # A name for messages, and the array or what was wrong with it.
@@ -24,21 +28,23 @@ _QUEUED = 16
 _POLL_SECONDS, _PATIENCE_SECONDS = 0.02, 2.0
 
 
-def is_folder(place: str) -> bool:
-    return place != "-" and "://" not in place
-
-
 @contextmanager
-def open_source(place: str, follow: bool) -> Iterator[Iterator[Arrival]]:
-    if follow and not is_folder(place):
+def open_source(source: PathLike | Iterable[ArrayLike], follow: bool) -> Iterator[Iterator[Arrival]]:
+    """Open standard input ("-"), a ZeroMQ address, a folder or an iterable of frames, and give its arrivals."""
+    place = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+    if follow and (place is None or not _is_folder(place)):
         raise InputError("--follow is for a folder, and other inputs are always followed: leave it out")
-    if place == "-":
+    if place is None:
+        if not isinstance(source, Iterable):
+            raise InputError(f"the input is a {type(source).__name__}: give an iterable of frames, or a folder")
+        yield ((f"frame {number}", _copy(frame)) for number, frame in enumerate(source))
+    elif place == "-":
         if sys.stdin.isatty():
             raise InputError("standard input is a terminal: pipe frames into it, or give --input or --simulate")
         # A buffer of its own, since Python cannot exit while another thread waits on the standard one.
         file = os.fdopen(sys.stdin.fileno(), "rb", closefd=False)
         yield ((f"record {number}", record) for number, record in enumerate(read_records(file)))
-    elif is_folder(place):
+    elif _is_folder(place):
         if not Path(place).is_dir():
             raise InputError(f"{place}: no such folder: give a folder of .npy files, a ZeroMQ address, or -")
         yield _files(Path(place), follow)
@@ -48,21 +54,15 @@ def open_source(place: str, follow: bool) -> Iterator[Iterator[Arrival]]:
 
 @contextmanager
 def open_sink(place: str) -> Iterator[Sink]:
+    """Open standard output ("-"), a ZeroMQ address or a folder, and give the function that sends it an image."""
     if place == "-":
         if sys.stdout.isatty():
             raise InputError("standard output is a terminal: pipe the images on, or give --output or --view")
-
         _widen(sys.stdout)
-
-        def write(number: int, image: np.ndarray) -> None:
-            # Python's own stream either ignores a short write, or keeps bytes that would block its exit.
-            rest = memoryview(encode(image))
-            while rest:
-                rest = rest[os.write(sys.stdout.fileno(), rest) :]
-
-        yield write
-    elif is_folder(place):
-        with output_folder(folder := Path(place)):
+        yield _write_to_standard_output
+    elif _is_folder(place):
+        folder = Path(place)
+        with output_folder(folder):
             check_output(folder / "00000000.npy")
             if any(folder.glob("*.npy")):
                 raise InputError(f"{place}: it already holds .npy files, which could be lost: name an empty folder")
@@ -80,8 +80,31 @@ def open_sink(place: str) -> Iterator[Sink]:
             socket.context.term()
 
 
+def _is_folder(place: str) -> bool:
+    return place != "-" and "://" not in place
+
+
+def _copy(frame: object) -> np.ndarray | InputError:
+    """Copy a frame from Python, because it may have to wait while its producer fills the same buffer again."""
+    if np.ma.is_masked(frame) or isinstance(frame, Observation):
+        return InputError(
+            "a stream takes no flags or sigmas with its frames: give plain values, or use a Reconstructor"
+        )
+    try:
+        return as_array(frame).copy()
+    except InputError as error:
+        return error
+
+
+def _write_to_standard_output(number: int, image: np.ndarray) -> None:
+    # Python's own stream either ignores a short write, or keeps bytes that would block its exit.
+    rest = memoryview(encode(image))
+    while rest:
+        rest = rest[os.write(sys.stdout.fileno(), rest) :]
+
+
 def _widen(pipe: TextIO) -> None:
-    """A pipe that holds a whole image spares the stream several waits for its reader in each frame."""
+    """Let a pipe hold a whole image, which spares the stream several waits for its reader in each frame."""
     if sys.platform == "linux":
         import fcntl
 
@@ -96,7 +119,7 @@ def _save(path: Path, image: np.ndarray) -> None:
 
 
 def _socket(address: str, kind: str) -> Any:
-    """It listens if the address starts with @, and else connects."""
+    """Open a ZeroMQ socket, which listens if the address starts with @ and else connects."""
     try:
         import zmq
     except ImportError:
@@ -104,7 +127,10 @@ def _socket(address: str, kind: str) -> Any:
     socket = zmq.Context().socket(getattr(zmq, kind))
     socket.hwm, socket.maxmsgsize = _QUEUED, 2 * MAX_BYTES
     try:
-        (socket.bind if address.startswith("@") else socket.connect)(address.removeprefix("@"))
+        if address.startswith("@"):
+            socket.bind(address[1:])
+        else:
+            socket.connect(address)
     except zmq.ZMQError as error:
         socket.context.destroy(linger=0)
         raise InputError(
@@ -115,7 +141,7 @@ def _socket(address: str, kind: str) -> Any:
 
 
 def _messages(socket: Any) -> Iterator[Arrival]:
-    """Until an empty one."""
+    """Yield the socket's messages until an empty one."""
     try:
         for number, message in enumerate(iter(socket.recv, b"")):
             yield f"message {number}", decode(message)
@@ -124,31 +150,39 @@ def _messages(socket: Any) -> Iterator[Arrival]:
 
 
 def _files(folder: Path, follow: bool) -> Iterator[Arrival]:
-    done: set[str] = set()
+    """Yield a folder's .npy files in natural order, and with `follow` also those that come later."""
+    if not follow:
+        yield from ((str(path), _load(path)) for path in _new_files(folder, set()))
+        return
+    seen: set[str] = set()
     while True:
-        fresh = _listed(folder, done)
-        if follow and fresh:
-            # A listing may show a file that came while it was made, and yet miss an earlier one.
-            newest = natural_order(fresh[-1])
-            fresh = [path for path in _listed(folder, done) if natural_order(path) <= newest]
-        done.update(path.name for path in fresh)
-        for path in fresh:
-            record, deadline = _load(path), time.monotonic() + follow * _PATIENCE_SECONDS
-            # Its writer may not have finished.
-            while isinstance(record, InputError) and time.monotonic() < deadline:
-                time.sleep(_POLL_SECONDS)
-                record = _load(path)
-            yield str(path), record
-        if not follow:
-            return
-        time.sleep(0 if fresh else _POLL_SECONDS)
+        fresh = _new_files(folder, seen)
+        if not fresh:
+            time.sleep(_POLL_SECONDS)
+            continue
+        # A listing may show a file that came while it was made, and yet miss an earlier one.
+        newest = natural_order(fresh[-1])
+        for path in _new_files(folder, seen):
+            if natural_order(path) <= newest:
+                seen.add(path.name)
+                yield str(path), _load_when_whole(path)
 
 
-def _listed(folder: Path, done: set[str]) -> list[Path]:
-    """The files that are not `done`, in order. Those that have gone are forgotten."""
+def _new_files(folder: Path, seen: set[str]) -> list[Path]:
+    """List the files that are not in `seen`, in order. Those that have gone are removed from `seen`."""
     names = {each.name for each in os.scandir(folder) if each.name.lower().endswith(".npy") and each.name[0] != "."}
-    done &= names
-    return sorted((folder / name for name in names - done), key=natural_order)
+    seen.intersection_update(names)
+    return sorted((folder / name for name in names - seen), key=natural_order)
+
+
+def _load_when_whole(path: Path) -> np.ndarray | InputError:
+    """Try again for a while if a file is bad, since its writer may not have finished."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    record = _load(path)
+    while isinstance(record, InputError) and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+        record = _load(path)
+    return record
 
 
 def _load(path: Path) -> np.ndarray | InputError:

@@ -7,33 +7,27 @@ from importlib.resources import files
 from itertools import count
 
 import numpy as np
-import torch
 
-from sparsight.errors import InputError
 from sparsight.files.images.input import fit_image, read_image
 from sparsight.instruments.base import Instrument
-from sparsight.instruments.learned import Learned
 from sparsight.live.endpoints import Arrival
-from sparsight.physics.fourier.physics import operator
-from sparsight.physics.simulate import noise_level, unit_noise
 
 _FRAMES_PER_TURN = 400
 
 
-def pan(instrument: Instrument, snr: float, rate: float) -> Iterator[Arrival]:
-    """At most `rate` frames a second, for ever."""
-    if isinstance(instrument, Learned):
-        raise InputError("an instrument that is known only from pairs cannot be simulated: leave out --simulate")
-    (height, width), transform, generator = instrument.shape, operator(instrument), np.random.default_rng(0)
-    scene = fit_image(read_image(str(files("skimage") / "data" / "astronaut.png")), (2 * height, 2 * width))[0]
+def pan(instrument: Instrument, rate: float) -> Iterator[Arrival]:
+    """Simulate at most `rate` frames a second, for ever, of a field that circles over a photograph twice its size.
 
-    def frames() -> Iterator[Arrival]:
-        for number in count():
-            due, turn = time.monotonic() + 1 / rate, 2 * math.pi * number / _FRAMES_PER_TURN
-            top, left = round(height / 2 * (1 - math.cos(turn))), round(width / 2 * (1 + math.sin(turn)))
-            clean = transform(scene[top : top + height, left : left + width])
-            noise = torch.from_numpy(unit_noise(generator, clean.shape, instrument.is_complex)).to(clean.dtype)
-            yield f"frame {number}", (clean + noise_level(clean, snr) * noise).numpy()
-            time.sleep(max(0, due - time.monotonic()))
-
-    return frames()
+    The noise is the instrument's own photon noise, or else that of its demonstrations.
+    """
+    physics, generator = instrument.physics(), np.random.default_rng(0)
+    snr = instrument.usual_snr if instrument.photon_noise else instrument.demo_snr
+    height, width = instrument.shape
+    scene, _ = fit_image(read_image(str(files("skimage") / "data" / "astronaut.png")), (2 * height, 2 * width))
+    for number in count():
+        due = time.monotonic() + 1 / rate
+        angle = 2 * math.pi * number / _FRAMES_PER_TURN
+        top, left = round(height / 2 * (1 - math.cos(angle))), round(width / 2 * (1 + math.sin(angle)))
+        observation = physics.observe(scene[None, top : top + height, left : left + width], snr, generator)
+        yield f"frame {number}", observation.values[0]
+        time.sleep(max(0, due - time.monotonic()))

@@ -19,6 +19,8 @@ _LONGEST_HEADER = 10_000
 
 
 class _Source:
+    """A source is a file that cannot seek, but to which bytes can be put back."""
+
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self._ahead = file, b""
 
@@ -35,17 +37,18 @@ def encode(array: np.ndarray) -> bytes:
 
 
 def read_records(file: IO[bytes]) -> Iterator[np.ndarray | InputError]:
-    """Each record, or what was wrong in its place. After damage it carries on from the next record's start."""
+    """Yield each record, or what was wrong in its place. After damage, carry on from the next record's start."""
     source = _Source(file)
     while start := source.read(len(_MAGIC)):
         if start != _MAGIC:
             yield InputError("it is not a .npy record: write each frame with numpy.save")
             while start != _MAGIC:
-                if not (byte := source.read(1)):
+                byte = source.read(1)
+                if not byte:
                     return
                 start = start[1:] + byte
         try:
-            yield _record(source)
+            yield _read_record(source)
         except InputError as error:
             yield error
 
@@ -55,15 +58,19 @@ def decode(message: bytes) -> np.ndarray | InputError:
     return records[0] if len(records) == 1 else InputError("it is not one .npy record: send one array at a time")
 
 
-def _record(file: _Source) -> np.ndarray:
+def _read_record(file: _Source) -> np.ndarray:
+    """Read what follows a record's magic bytes."""
     version = file.read(2)
     size = file.read(2 if version == b"\1\0" else 4)
-    if (length := int.from_bytes(size, "little")) > _LONGEST_HEADER:
+    length = int.from_bytes(size, "little")
+    if length > _LONGEST_HEADER:
         raise InputError("its header is damaged: write each frame with numpy.save")
-    shape, column_major, dtype = _parse(size + file.read(length), version)
-    data = file.read(needed := math.prod(shape) * dtype.itemsize)
+    shape, column_major, dtype = _parse_header(size + file.read(length), version)
+    needed = math.prod(shape) * dtype.itemsize
+    data = file.read(needed)
     # A producer that died and started again leaves the next record inside this one.
-    if (cut := data.find(_MAGIC + version)) >= 0:
+    cut = data.find(_MAGIC + version)
+    if cut >= 0:
         file.put_back(data[cut:])
         data = data[:cut]
     if len(data) < needed:
@@ -72,7 +79,7 @@ def _record(file: _Source) -> np.ndarray:
 
 
 @lru_cache(maxsize=16)
-def _parse(header: bytes, version: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+def _parse_header(header: bytes, version: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
     read = npy_format.read_array_header_1_0 if version == b"\1\0" else npy_format.read_array_header_2_0
     try:
         shape, column_major, dtype = read(io.BytesIO(header))
@@ -87,5 +94,6 @@ def _parse(header: bytes, version: bytes) -> tuple[tuple[int, ...], bool, np.dty
 
 @lru_cache(maxsize=16)
 def _header(shape: tuple[int, ...], dtype: str) -> bytes:
-    write_header(buffer := io.BytesIO(), shape, dtype)
+    buffer = io.BytesIO()
+    write_header(buffer, shape, dtype)
     return buffer.getvalue()

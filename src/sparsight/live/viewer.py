@@ -7,6 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from importlib.resources import files
+from typing import NamedTuple
 
 import numpy as np
 import uvicorn
@@ -25,25 +26,41 @@ _HEADERS = {
 _ASSETS = {"/": ("viewer.html", "text/html"), "/viewer.js": ("viewer.js", "text/javascript")}
 
 
+class _Shown(NamedTuple):
+    """This is a record's result, with the `frames` so far and the `clock`, from which the page finds the rate."""
+
+    number: int
+    result: Result
+    frames: int
+    clock: float
+
+
 class Viewer:
+    """A viewer holds the newest result for the page at `url`."""
+
     def __init__(self, url: str) -> None:
         self.url = url
-        self._newest: tuple[int, Result, int, float] | None = None
-        self._count = 0
+        self._newest: _Shown | None = None
+        self._frames = 0
 
     def show(self, number: int, result: Result) -> None:
-        self._count += np.size(result.sigma)
-        self._newest = number, result, self._count, time.monotonic()
+        self._frames += np.size(result.sigma)
+        self._newest = _Shown(number, result, self._frames, time.monotonic())
 
     def frame(self, after: int = -1) -> Response:
-        """The newest image, and its error map if there is one, as two .npy records. Figures go in the headers."""
-        if (newest := self._newest) is None or newest[0] == after:
+        """Answer with the newest image and any error map as .npy records, and with their facts in the headers."""
+        newest = self._newest
+        if newest is None or newest.number == after:
             return Response(status_code=204)
-        number, result, count, clock = newest
-        planes = [each for each in (result.image, result.std) if each is not None]
-        records = [encode(each.reshape(-1, *each.shape[-2:])[-1].astype("<f4")) for each in planes]
-        facts = {"number": number, "count": count, "clock": clock, "shape": "{},{}".format(*result.image.shape[-2:])}
-        facts |= {
+        result = newest.result
+        height, width = result.image.shape[-2:]
+        planes = [result.image] if result.std is None else [result.image, result.std]
+        records = [encode(plane.reshape(-1, height, width)[-1].astype("<f4")) for plane in planes]
+        facts = {
+            "number": newest.number,
+            "count": newest.frames,
+            "clock": newest.clock,
+            "shape": f"{height},{width}",
             "chi2": np.ravel(result.chi2)[-1],
             "plausible": int(np.all(result.plausible)),
             "size": len(records[0]),
@@ -53,13 +70,15 @@ class Viewer:
 
 @contextmanager
 def serve(host: str, port: int) -> Iterator[Viewer]:
+    """Serve the page on a thread of its own while the block runs."""
     if port not in range(2**16):
         raise InputError(f"the page cannot be served on port {port}: give 0 to 65535")
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise InputError(f"the page cannot be served on {host}, port {port} ({error}): give another --port") from None
-    viewer = Viewer(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
+    address = f"[{host}]" if ":" in host else host
+    viewer = Viewer(f"http://{address}:{listener.getsockname()[1]}/")
     settings = uvicorn.Config(
         _app(viewer, host),
         log_config=None,
@@ -86,9 +105,10 @@ def _app(viewer: Viewer, host: str) -> FastAPI:
     async def guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
         # Another site could make its own name point here, and so pass for this origin.
         name = request.url.hostname or ""
-        response = (
-            await answer(request) if name in (host, "localhost") or _is_address(name) else Response(status_code=403)
-        )
+        if name in (host, "localhost") or _is_address(name):
+            response = await answer(request)
+        else:
+            response = Response(status_code=403)
         response.headers.update(_HEADERS)
         return response
 

@@ -1,28 +1,48 @@
-"""Plots of what a single-pixel camera shows."""
+"""The first patterns of an instrument: the rows of its operator, drawn as images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sparsight.instruments.learned import Learned
-from sparsight.instruments.single_pixel import SinglePixel
+# Patterns along a side of the sheet, in a figure of its own and in a panel of another.
+_FIGURE_SIDE, _PANEL_SIDE = 8, 4
+PATTERNS_SHOWN = _FIGURE_SIDE**2
 
 
-def draw_patterns(axes: Axes, camera: SinglePixel | Learned, across: int) -> None:
-    """The first `across²` patterns, in reading order and on one grey scale."""
-    count = min(across**2, camera.count)
-    matrix = (camera.model_copy(update={"count": count}) if isinstance(camera, SinglePixel) else camera).matrix
-    assert matrix is not None
-    (height, width), gap = camera.shape, max(1, max(camera.shape) // 12)
-    tiles = np.full((across * across, height + gap, width + gap), np.nan)
-    tiles[:count, :height, :width] = matrix[:count]
-    sheet = tiles.reshape(across, across, height + gap, width + gap).swapaxes(1, 2).reshape(across * (height + gap), -1)
-    axes.imshow(sheet[:-gap, :-gap], "gray", vmin=min(0, np.nanmin(sheet)), interpolation="nearest")
-    axes.set(xticks=[], yticks=[], facecolor="#7fa6c4", title=f"the first {count} of {camera.count:,} patterns")
+@dataclass(frozen=True, eq=False)
+class PatternPlot:
+    """A plot of the `first` patterns (n, H, W) out of `count`. Of complex patterns, these are the real parts."""
 
+    first: np.ndarray
+    count: int
+    is_complex: bool = False
+    panels: ClassVar[int] = 1
 
-def pattern_figure(camera: SinglePixel | Learned, title: str) -> Figure:
-    figure = Figure(figsize=(7, 7.5), layout="constrained")
-    figure.suptitle(title, parse_math=False)
-    draw_patterns(figure.subplots(), camera, across=8)
-    return figure
+    def draw_panels(self, panels: Sequence[Axes]) -> None:
+        """Draw a small version, for a corner of another figure."""
+        self._draw(panels[0], _PANEL_SIDE)
+
+    def figure(self, title: str) -> Figure:
+        figure = Figure(figsize=(7, 7.5), layout="constrained")
+        figure.suptitle(title, parse_math=False)
+        self._draw(figure.subplots(), _FIGURE_SIDE)
+        return figure
+
+    def _draw(self, axes: Axes, side: int) -> None:
+        """Draw up to `side²` patterns, in reading order and on one grey scale."""
+        shown = self.first[: side**2]
+        height, width = shown.shape[1:]
+        gap = max(1, max(height, width) // 12)
+        sheet = np.full((side * (height + gap) - gap, side * (width + gap) - gap), np.nan)
+        for number, pattern in enumerate(shown):
+            row, column = divmod(number, side)
+            top, left = row * (height + gap), column * (width + gap)
+            sheet[top : top + height, left : left + width] = pattern
+        axes.imshow(sheet, "gray", vmin=min(0, shown.min()), interpolation="nearest")
+        axes.set(xticks=[], yticks=[], facecolor="#7fa6c4", title=f"the first {len(shown)} of {self.count:,} patterns")
+        if self.is_complex:
+            axes.set_xlabel("real parts")

@@ -14,7 +14,8 @@ SKY_SUFFIXES = (".fits", *FIGURE_SUFFIXES)
 
 def write_sky(path: str | os.PathLike[str], image: SkyImage, std: np.ndarray | None = None) -> None:
     """Write what `restore` returns: as .fits with its coordinates, or as a .png, .pdf or .svg picture with sky axes."""
-    check_output(path := Path(path), suffixes=SKY_SUFFIXES)
+    path = Path(path)
+    check_output(path, suffixes=SKY_SUFFIXES)
     if path.suffix.lower() == ".fits":
         from sparsight.files.telescope.sky_fits import write_sky_fits
 

@@ -10,11 +10,21 @@ from sparsight.instruments.scan import Scan
 
 
 class LogOptions(Scan):
-    """The keys of `Scan` replace the instrument's own.
+    """These options say how a detector's log is read. They are keywords in Python, and flags on the command line.
 
-    `variable` picks an array of a .mat or .npz file, and `column` picks columns by name or by number from 1, or `all`.
-    `frames` says whether scans are `rows` or `columns`. `partial` accepts a last scan that stopped early, and `average`
-    makes one frame of all the scans.
+    Args:
+        readings: What the log holds for each pattern. This and the next five replace the instrument file's keys.
+        blanks: Black frames at the start of each scan.
+        repeats: Readings in a row of each frame.
+        dark: The reading without light. The default is the mean of the blank frames.
+        saturation: The reading at which the detector clips. By default a limit is looked for.
+        drift: Whether pair sums measure the gain and the noise. By default they do, except for signed greys.
+        variable: The array to read from a .mat or .npz file.
+        column: The column to read, by name or by number from 1; repeat for more, or give all.
+        frames: Whether scans are rows or columns, where both would fit.
+        decimal: A text file's decimal mark, where it is in doubt.
+        partial: Accept a last scan that stopped early.
+        average: Make one image of all the scans.
     """
 
     variable: str | None = None

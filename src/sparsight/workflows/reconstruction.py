@@ -1,0 +1,204 @@
+"""A file of measurements, reconstructed to image files a few frames at a time."""
+
+import math
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sparsight.data.observation import Observation
+from sparsight.data.result import Result
+from sparsight.data.sky import angle_text
+from sparsight.errors import InputError
+from sparsight.files.atomic import check_output
+from sparsight.files.images.output import OUTPUT_SUFFIXES, image_output, output_paths
+from sparsight.files.observations import holds_visibilities, open_recording
+from sparsight.files.reading import PathLike, reading
+from sparsight.files.recording import Recording
+from sparsight.methods.models import read_model
+from sparsight.workflows.arguments import (
+    InstrumentSource,
+    Progress,
+    as_instrument,
+    data_files,
+    input_files,
+    model_file,
+    no_progress,
+    split_options,
+)
+
+_PIXELS_PER_PART = 2**22
+_PER_FRAME = {"sigma": float, "chi2": float, "converged": bool, "fits": bool, "plausible": bool}
+
+
+@dataclass(eq=False)
+class Totals:
+    """The totals of a file are its frames' `Result`s without their images.
+
+    `sigma` to `plausible` have an entry for each frame, with the data's leading axes. `notes` say what the reader did
+    to the data and what the method found, and `written` has a line about each output. `sigma / sigma_unit` is in the
+    units of the file.
+    """
+
+    sigma: np.ndarray
+    chi2: np.ndarray
+    converged: np.ndarray
+    fits: np.ndarray
+    plausible: np.ndarray
+    warnings: list[str]
+    notes: list[str]
+    sigma_unit: float
+    method: str = ""
+    frames: int = 0
+    sigma_source: str | None = None
+    seconds: float = 0.0
+    written: list[str] = field(default_factory=list)
+
+    def add(self, result: Result) -> None:
+        """Take in the result of the next frames, (n, H, W)."""
+        first, self.frames = self.frames, self.frames + len(result.image)
+        for name in _PER_FRAME:
+            getattr(self, name).flat[first : self.frames] = getattr(result, name)
+        which = "" if len(result.image) == self.sigma.size else f"frames {first} to {self.frames - 1}: "
+        self.warnings += [which + text for text in result.warnings]
+        self.notes += [text for text in result.notes or () if text not in self.notes]
+        self.method = result.method
+        self.sigma_source = self.sigma_source or result.sigma_source
+        self.seconds += result.seconds
+
+
+def reconstruct_file(
+    data: PathLike,
+    output: PathLike,
+    instrument: InstrumentSource | None = None,
+    method: str | None = None,
+    model: PathLike | None = None,
+    *,
+    device: str | None = None,
+    sigma: float | None = None,
+    estimate_sigma: bool = False,
+    std: PathLike | None = None,
+    progress: Progress = no_progress,
+    **options: Any,
+) -> Totals:
+    """Reconstruct the file `data` and write its images to `output` (.npy, .fits, .tif or .png), in constant memory.
+
+    `sigma` replaces the file's own sigmas, and `estimate_sigma` ignores them. `std` is a file for the error maps.
+    Other keywords are those of `read`, for a detector's log or a telescope's file, and the method's settings.
+    """
+    data, output = Path(data), Path(output)
+    std = None if std is None else Path(std)
+    recording, settings = _open(data, instrument, model, sigma, estimate_sigma, options)
+    inputs = data_files(data) + input_files(instrument, model)
+    _check_outputs([output] if std is None else [output, std], recording.frames, inputs)
+
+    leading, count = recording.shape[:-1], recording.frames
+    shape = (*leading, *recording.instrument.shape)
+    per_frame: dict[str, Any] = {name: np.empty(leading, kind) for name, kind in _PER_FRAME.items()}
+    totals = Totals(
+        **per_frame, warnings=[*recording.warnings], notes=[*recording.notes], sigma_unit=recording.sigma_unit
+    )
+    on_sky = recording.sky is not None and count == 1
+    with_sky_axes = on_sky and output.suffix.lower() in (".fits", ".png")
+    with ExitStack() as files:
+        images = None if with_sky_axes else files.enter_context(image_output(output, shape))
+        errors = None if std is None else files.enter_context(image_output(std, shape, stretch=True))
+        recording.check()
+        progress(0, count, "setting up")
+        from sparsight.methods.reconstructor import Reconstructor
+
+        imager = Reconstructor(recording.instrument, method, model, device=device, **settings)
+        for part in recording.parts(_PIXELS_PER_PART // math.prod(recording.instrument.shape)):
+            progress(totals.frames, count, f"{totals.frames:,} of {count:,} frames")
+            result = imager(part)
+            totals.add(result)
+            if errors is not None:
+                if result.std is None:
+                    raise InputError(
+                        f"{std}: {result.method} gives no error map: leave out --std, or use wiener or wiener-net"
+                    )
+                errors.add(result.std)
+            if images is None:
+                totals.written.append(_write_with_sky_axes(output, part, result))
+            elif on_sky and result.weighting:
+                images.add(_in_flux_per_beam(part, result))
+            else:
+                images.add(result.image, result.std)
+        progress(count, count, "saving")
+
+    totals.written += [each.describe() for each in (images, errors) if each is not None]
+    if recording.sky is not None and not totals.fits.all():
+        totals.warnings.append("the usual causes are uncalibrated phases, and emission beyond the field (raise --size)")
+    return totals
+
+
+def _open(
+    data: Path,
+    instrument: InstrumentSource | None,
+    model: PathLike | None,
+    sigma: float | None,
+    estimate_sigma: bool,
+    options: dict[str, Any],
+) -> tuple[Recording, dict[str, Any]]:
+    """Open the file with the sigmas that were asked for. The keywords that its reader does not take come back too."""
+    if sigma is not None and not 0 <= sigma < math.inf:
+        raise InputError(f"--sigma is {sigma}: give 0 or more, or leave it out")
+    if sigma is not None and estimate_sigma:
+        raise InputError("--sigma and --estimate-sigma contradict each other: give one of them")
+    log, sky, settings = split_options(options)
+    named = None if instrument is None else as_instrument(instrument)
+    weights = model_file(model)
+    of_model = None if weights is None else read_model(weights).instrument
+
+    ignore_own_sigmas = sigma is not None or estimate_sigma
+    with reading(data, "file"):
+        if ignore_own_sigmas and holds_visibilities(data, named or of_model):
+            # This spares the reader from scaling them to the scatter.
+            sky = sky.model_copy(update={"errors": "absolute"})
+    recording = open_recording(data, named, of_model, log, sky)
+    if not recording.instrument.has_physics and weights is None:
+        raise InputError(
+            f"{data}: it holds only a digest of its operator, never the code: reconstruct it in Python, as in "
+            "sparsight.reconstruct_file(data, output, sparsight.Custom(forward, shape))"
+        )
+    if ignore_own_sigmas:
+        recording = replace(recording, sigma=None if sigma is None else np.array(sigma * recording.sigma_unit))
+    return recording, settings
+
+
+def _check_outputs(outputs: list[Path], frames: int, inputs: list[Path]) -> None:
+    taken: set[str] = set()
+    for output in outputs:
+        for path in output_paths(output, frames):
+            check_output(path, inputs, OUTPUT_SUFFIXES)
+            place = os.path.realpath(path)
+            if place in taken:
+                raise InputError(f"{path}: both the images and their error map would go there: give --std another name")
+            taken.add(place)
+
+
+def _in_flux_per_beam(frame: Observation, dirty: Result) -> np.ndarray:
+    from sparsight.physics.fourier.restoration import restore
+
+    return restore(frame, dirty).model[None]
+
+
+def _write_with_sky_axes(path: Path, frame: Observation, result: Result) -> str:
+    """Write a telescope's one frame with its coordinates and its restored image, and describe the file."""
+    from sparsight.physics.fourier.restoration import restore
+    from sparsight.plots.sky_output import write_sky
+
+    image = restore(frame, result)
+    write_sky(path, image, result.std)
+    if image.dirty:
+        content = "a dirty image"
+    else:
+        content = f"a model with a total flux of {image.model.sum():.4g} {image.sky.unit}".strip()
+        if path.suffix.lower() == ".fits":
+            content += ", with RESTORED, RESIDUAL and PSF"
+    cell = image.sky.cell
+    major, minor = (f"{width:.3g} pixels" if cell is None else angle_text(width * cell) for width in image.beam[:2])
+    return f"{path}: {content}; the beam is {major} by {minor} at {image.beam.angle:.0f}°"
