@@ -15,21 +15,20 @@ from speed import PlainUNet
 from timing import in_turns
 
 import sparsight as ss
-from sparsight.evaluation.study.material import Material
-from sparsight.files.images.input import fit_image, list_images, read_image
+from sparsight.evaluation.study.data_set import DataSet
+from sparsight.files.image_set import ImageSet
 from sparsight.methods.learned.dense_first import DenseFirst
 from sparsight.methods.table import TwoStepSettings
 from sparsight.metrics import rmse, ssim
 from sparsight.physics.frames import Frames
-from sparsight.training.lessons import prepare_dense
 
 CAMERA = ss.SinglePixel(count=1024)
 
 
 def images(folder: Path, count: int | None = None) -> np.ndarray:
-    paths = list_images(folder)
-    chosen = np.random.default_rng(0).permutation(len(paths))[:count]
-    return np.stack([fit_image(read_image(paths[index]), CAMERA.shape)[0] for index in chosen])
+    found = ImageSet.of(folder)
+    chosen = np.random.default_rng(0).permutation(len(found))[:count]
+    return np.stack([found.truth(index, CAMERA.shape) for index in chosen])
 
 
 def scores(found: np.ndarray, truths: np.ndarray) -> str:
@@ -84,14 +83,14 @@ def two_step(folder: Path, minutes: float) -> None:
 
 def first_step(folder: Path, minutes: float) -> None:
     """Step 1 on 10,000 pairs at 10 dB: ours, ridge included, and the paper's batch norm and dense layer under Adam."""
-    scenes, truths = Material(folder, CAMERA.shape, 10_000).training, images(folder / "test")
+    scenes, truths = DataSet.read(folder, CAMERA.shape, 10_000).training, images(folder / "test")
     rows, test = (torch.from_numpy(ss.simulate(CAMERA, each, 10, seed=0).values) for each in (scenes, truths))
-    targets, method = torch.from_numpy(scenes), DenseFirst(CAMERA, None, TwoStepSettings())
+    targets, method = torch.from_numpy(scenes), DenseFirst(CAMERA, None, TwoStepSettings(intermediate=True))
     start = time.perf_counter()
-    prepare_dense(method, rows.double(), targets, fresh=True)
+    method.prepare(Frames(rows), targets, fresh=True)
     ours = time.perf_counter() - start
     with torch.no_grad():
-        print(f"closed form: {ours:.2f} s, {scores(method.in_units(method.first(Frames(test))).numpy(), truths)}")
+        print(f"closed form: {ours:.2f} s, {scores(method(Frames(test)).image.numpy(), truths)}")
 
     layers = torch.nn.Sequential(torch.nn.BatchNorm1d(CAMERA.count), torch.nn.Linear(CAMERA.count, scenes[0].size))
     optimiser, epochs, start = torch.optim.Adam(layers.parameters(), 1e-3), 0, time.perf_counter()

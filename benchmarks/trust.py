@@ -12,13 +12,14 @@ import numpy as np
 from single_pixel import CAMERA
 
 import sparsight as ss
-from sparsight.files.images.input import fit_image, list_images, read_image
+from sparsight.files.image_set import ImageSet
 
 SPIDER = ss.Spider()
 
 
 def images(folder: Path, shape: tuple[int, int]) -> np.ndarray:
-    return np.stack([fit_image(read_image(path), shape)[0] for path in list_images(folder)])
+    found = ImageSet.of(folder)
+    return np.stack([found.truth(index, shape) for index in range(len(found))])
 
 
 def calibration(data: Path) -> None:

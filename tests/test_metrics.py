@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+import torch
 from skimage import metrics
 
 from sparsight.errors import InputError
-from sparsight.metrics import psnr, rmse, ssim, unit_peak
+from sparsight.metrics import psnr, rmse, ssim
 
 RANDOM = np.random.default_rng(0)
 TRUTH = RANDOM.uniform(0.2, 0.6, (2, 3, 17, 23))
@@ -36,5 +37,5 @@ def test_shapes_are_never_broadcast(metric):
         metric(IMAGE, TRUTH[0])
 
 
-def test_unit_peak_scales_each_image_on_its_own():
-    np.testing.assert_allclose(unit_peak([[[1, 4]], [[0, 0]], [[1e-6, 2e-6]]]), [[[0.25, 1]], [[0, 0]], [[0.5, 1]]])
+def test_a_tensor_that_needs_a_gradient_is_scored_as_its_values():
+    assert rmse(torch.full((8, 8), 0.5, requires_grad=True), np.zeros((8, 8))) == 0.5

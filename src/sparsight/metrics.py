@@ -1,13 +1,14 @@
-"""How close images are to their truths: one score per image, on a data range of 1.
+"""The metrics say how close images are to their truths, with one score per image, on a data range of 1.
 
 Every metric takes `(image, truth)` of equal shape (..., H, W), and returns a number for one image or an array with the
-leading axes. Nothing is rescaled to fit, so divide a float truth by its peak with `unit_peak` before observing it.
+leading axes. Nothing is rescaled to fit, so bring a truth to 0..1 before observing it.
 """
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sparsight.errors import InputError
+from sparsight.files.image_set import as_array
 from sparsight.files.images.pixels import full_scale
 
 Scores = np.float64 | np.ndarray
@@ -16,19 +17,19 @@ _SSIM_WINDOW = 7
 
 
 def rmse(image: ArrayLike, truth: ArrayLike) -> Scores:
-    """`√mean((image − truth)²)`."""
+    """The root mean square error is `√mean((image − truth)²)`."""
     first, second = _pair(image, truth)
     return np.sqrt(np.square(first - second).mean(axis=(-2, -1)))
 
 
 def psnr(image: ArrayLike, truth: ArrayLike) -> Scores:
-    """`−20 log10(rmse)`, in dB; infinite where the two are equal."""
+    """The peak signal-to-noise ratio is `−20 log10(rmse)`, in dB. It is infinite where the two are equal."""
     with np.errstate(divide="ignore"):
         return -20 * np.log10(rmse(image, truth))
 
 
 def ssim(image: ArrayLike, truth: ArrayLike) -> Scores:
-    """scikit-image's structural similarity, with its default 7×7 window."""
+    """The structural similarity is scikit-image's, with its default 7×7 window."""
     from skimage.metrics import structural_similarity
 
     first, second = _pair(image, truth)
@@ -40,13 +41,6 @@ def ssim(image: ArrayLike, truth: ArrayLike) -> Scores:
     return scores[()]
 
 
-def unit_peak(truth: ArrayLike) -> np.ndarray:
-    """Each image divided by its largest absolute value. An empty scene stays zero."""
-    images = np.asarray(truth)
-    peak = np.abs(images).max(axis=(-2, -1), keepdims=True)
-    return images / np.where(peak > 0, peak, 1)
-
-
 def _pair(image: ArrayLike, truth: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     first, second = _as_float(image), _as_float(truth)
     if first.shape != second.shape or first.ndim < 2:
@@ -56,5 +50,5 @@ def _pair(image: ArrayLike, truth: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
 
 def _as_float(given: ArrayLike) -> np.ndarray:
     """8- and 16-bit arrays are read as 0..1, as their files are."""
-    array = np.asarray(given)
+    array = as_array(given)
     return np.divide(array, full_scale(array.dtype), dtype=np.float64)

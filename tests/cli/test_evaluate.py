@@ -14,7 +14,7 @@ START = "evaluate --images photos --instrument small.toml"
 @pytest.fixture(autouse=True)
 def no_plots(monkeypatch):
     for plot in ("distribution", "noise_curve"):
-        monkeypatch.setattr(f"sparsight.evaluation.plots.{plot}", lambda *_: "data:,")
+        monkeypatch.setattr(f"sparsight.evaluation.output.plots.{plot}", lambda *_: "data:,")
 
 
 def saved():

@@ -31,13 +31,15 @@ def make_model(lab):
     """Writes a small wiener-net with random weights."""
 
     def make(path, seed=0, training=None, instrument=lab.spider):
-        settings, _, module = assemble(instrument, "wiener-net", {"stages": 2}, None)
+        module = assemble(instrument, "wiener-net", {"stages": 2}, None)
         generator = np.random.default_rng(seed)
         weights = {
             key: 0.02 * generator.standard_normal(each.shape, np.float32) for key, each in module.state_dict().items()
         }
-        Path(path).parent.mkdir(exist_ok=True)
-        write_model(Path(path), Model("wiener-net", settings.model_dump(mode="json"), instrument, weights, training))
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        write_model(
+            Path(path), Model("wiener-net", module.settings.model_dump(mode="json"), instrument, weights, training)
+        )
         return path
 
     return make

@@ -9,9 +9,8 @@ import torch
 
 import sparsight as ss
 from sparsight.cli.app import main
-from sparsight.evaluation.design.forecast import Forecast
 from sparsight.evaluation.design.search import optimise_baselines
-from sparsight.files.instrument_spec import read_instrument
+from sparsight.physics.fourier.forecast import Forecast
 from sparsight.physics.wiener.prior import Prior
 
 SMALL = {"spokes": 9, "lenslets": 8, "bins": 4, "shape": (32, 32)}
@@ -25,7 +24,7 @@ def test_the_forecast_is_the_dense_posteriors(changes):
     spider, noise = ss.Spider(**SMALL, **changes), 0.02
     basis = torch.eye(1024, dtype=torch.float64).view(-1, 32, 32)
     covariance = Prior((32, 32), (np.pi, np.pi)).covariance(basis).flatten(1).numpy()
-    matrix = ss.operator(spider)(basis).numpy().T[~spider.dead]
+    matrix = ss.operator(spider)(basis).numpy().T[slice(None) if spider.dead is None else ~spider.dead]
     matrix = np.vstack([matrix.real, matrix.imag])
     seen = matrix @ covariance
     posterior = covariance - seen.T @ np.linalg.solve(seen @ matrix.T + noise / 2 * np.eye(len(matrix)), seen)
@@ -66,7 +65,7 @@ def test_the_guide_runs_and_notices_an_even_number_of_spokes(scene_folder, tmp_p
     assert float(even["expected_psnr"]) < float(odd["expected_psnr"])
     assert int(even["modes"]) < int(odd["modes"])
     assert len(Path("swept/scores.csv").read_text().splitlines()) == 25
-    assert read_instrument("searched/optimised.toml").lenslets == 8
+    assert ss.read_instrument("searched/optimised.toml").lenslets == 8
 
 
 def test_layouts_share_one_angular_scale_and_more_bins_cost_light(scene_folder):
@@ -76,6 +75,13 @@ def test_layouts_share_one_angular_scale_and_more_bins_cost_light(scene_folder):
     assert many.spider.shape == (32, 32)
     assert "first layout's pixel size" in found.warnings[0]
     assert few.snr - many.snr == pytest.approx(6, abs=0.6)
+
+
+def test_arrays_give_the_scores_of_their_folder(scene_folder):
+    arrays = [ss.read_image(scene_folder / f"{number}.png") for number in range(3)]
+    from_files, from_arrays = (ss.design([ss.Spider(**SMALL)], images, limit=3) for images in (scene_folder, arrays))
+    assert list(from_arrays.scores) == ["layout", "image", "psnr", "ssim"]
+    assert from_arrays.summary.equals(from_files.summary)
 
 
 @pytest.mark.parametrize(

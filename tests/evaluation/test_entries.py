@@ -10,7 +10,8 @@ from sparsight.evaluation.entries import choose_entries
 
 @pytest.fixture(autouse=True)
 def model_files(make_model, monkeypatch):
-    names = ["shipped/wiener-net.natural", "shipped/wiener-net.satellite", "a/net", "b/net", "a/lr=1,batch=2"]
+    names = [f"shipped/interferometer/wiener-net.{name}" for name in ("natural", "satellite")]
+    names += ["a/net", "b/net", "a/lr=1,batch=2"]
     for seed, name in enumerate(names):
         make_model(f"{name}.safetensors", seed)
     monkeypatch.setattr("sparsight.methods.models.SHIPPED", Path("shipped"))
@@ -35,10 +36,10 @@ def model_files(make_model, monkeypatch):
         ([{"method": "dirty", "label": "x"}, "wiener,label=x"], [], ["x", "x #2"]),
     ],
 )
-def test_every_entry_has_a_label_and_a_key_of_its_own(methods, models, labels):
-    entries = choose_entries(methods, models, {})
-    assert [entry.label for entry in entries] == labels
-    assert len({entry.key for entry in entries}) == len(labels)
+def test_every_entry_has_a_label_and_scores_of_its_own(lab, methods, models, labels):
+    found = ss.evaluate("photos", lab.spider, methods, models, limit=1)
+    assert [row["method"] for row in found.rows] == labels
+    assert len({row["psnr"] for row in found.rows}) == len(labels)
 
 
 def test_a_shared_setting_goes_to_the_methods_that_have_it():

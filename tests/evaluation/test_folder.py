@@ -4,6 +4,7 @@ import csv
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -77,6 +78,23 @@ def test_another_run_is_refused_unless_it_may_overwrite(evaluate, changes, messa
     found = evaluate(**changes, overwrite=True)
     assert found.kept == 0
     assert [float(row["psnr"]) for row in saved()] == [row["psnr"] for row in found.rows]
+
+
+def test_a_changed_function_is_scored_again(evaluate):
+    level = 0.25
+
+    def flat(observation):
+        return np.full((32, 32), level)
+
+    before = evaluate(methods=["dirty", flat])
+    level = 0.5
+    after = evaluate(methods=["dirty", flat])
+    assert after.kept == 5
+    assert after.scores[::2].equals(before.scores[::2])
+    assert all(new["psnr"] != old["psnr"] for new, old in zip(after.rows[1::2], before.rows[1::2], strict=True))
+    assert [float(row["psnr"]) for row in saved()] == after.scores["psnr"].tolist()
+    with pytest.raises(ss.InputError, match="flat, which is left out now"):
+        evaluate(methods="dirty")
 
 
 def test_changed_pixels_and_weights_are_noticed(evaluate, make_model):

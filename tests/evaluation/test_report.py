@@ -14,8 +14,9 @@ from matplotlib import colormaps
 from PIL import Image
 
 import sparsight as ss
-from sparsight.evaluation import gallery
-from sparsight.evaluation.names import cell
+from sparsight.evaluation.output.csv_file import cell
+from sparsight.evaluation.output.pictures import error_picture
+from sparsight.evaluation.report import choose_examples
 
 
 class Page(HTMLParser):
@@ -97,7 +98,7 @@ def test_other_names_only_have_their_control_characters_escaped(name, text):
 
 
 def test_the_gallery_shows_the_range_of_difficulty_on_one_error_scale():
-    assert list(gallery.choose_examples(np.array([[20.0], [math.inf], [5], [30], [10]]))) == [0, 2, 1]
-    picture = Image.open(io.BytesIO(decoded(gallery.error_picture(np.array([[-5, -0.2, 0, 0.2]]), 0.2))))
+    assert list(choose_examples(np.array([[20.0], [math.inf], [5], [30], [10]]))) == [0, 2, 1]
+    picture = Image.open(io.BytesIO(decoded(error_picture(np.array([[-5, -0.2, 0, 0.2]]), 0.2))))
     expected = colormaps["RdBu_r"]([0.0, 0.0, 0.5, 1.0], bytes=True)[:, :3]
     np.testing.assert_array_equal(np.asarray(picture.convert("RGB"))[0], expected)

@@ -7,15 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import tifffile
-from astropy.io import fits
 from PIL import Image
 from scipy import stats
 from skimage import metrics
 
 import sparsight as ss
 from sparsight.evaluation.statistics import Mean
-from sparsight.evaluation.truths import read_truth
 from sparsight.methods.table import METHODS
 from sparsight.physics.fourier.nufft import NUFFT
 
@@ -60,7 +57,7 @@ def test_scores_match_scikit_image_and_a_direct_sum(lab, calls, method):
 def test_methods_get_the_same_values_and_the_sigma_if_asked(lab, calls):
     found = ss.evaluate("photos", lab.spider, ["dirty", "wiener,transform=nudft"], limit=1, give_sigma=True)
     assert all(np.array_equal(values, calls[0][1]) for _, values, _, _ in calls)
-    assert {sigma for _, _, sigma, _ in calls} == {found.rows[0]["sigma"]}
+    assert {float(sigma) for _, _, sigma, _ in calls} == {found.rows[0]["sigma"]}
 
 
 def test_coverage_is_the_share_of_pixels_within_the_error_map(lab, calls, make_model):
@@ -75,7 +72,11 @@ def test_an_image_scores_the_same_whatever_else_is_in_the_run(lab):
     Path("alone").mkdir()
     shutil.copy("photos/3.png", "alone")
     alone, reseeded = (ss.evaluate("alone", lab.spider, "wiener", snr=10, seed=seed).rows[0] for seed in (0, 1))
-    assert alone["psnr"] == whole.table.row((3, 1, 1))["psnr"] != reseeded["psnr"]
+    assert (
+        alone["psnr"]
+        == whole.scores.set_index(["image", "snr", "method"])["psnr"]["3.png", 10, "wiener"]
+        != reseeded["psnr"]
+    )
 
 
 def test_operator_calls_are_counted(lab, monkeypatch):
@@ -130,13 +131,17 @@ def test_means_of_few_equal_or_infinite_values(values, expected):
     assert (mean.mean, mean.high, mean.count, mean.infinite) == pytest.approx(expected, nan_ok=True)
 
 
-@pytest.mark.parametrize("save", [np.save, tifffile.imwrite, fits.writeto], ids=["npy", "tiff", "fits"])
-@pytest.mark.parametrize(("dtype", "peak"), [("f4", 0.5), ("f8", 3e7), ("i2", 900), ("u1", 100), ("u2", 900)])
-def test_a_truth_in_its_own_units_is_divided_by_its_peak(tmp_path, save, dtype, peak):
-    pixels = np.linspace(0, peak, 64).reshape(8, 8).astype(dtype)
-    save(path := tmp_path / "truth.npy", pixels)
-    expected = pixels / (np.iinfo(dtype).max if dtype.startswith("u") else peak)
-    np.testing.assert_allclose(read_truth(path, (8, 8)), expected, rtol=1e-6)
+def test_arrays_score_as_the_same_pictures_in_files_do(lab):
+    files, arrays = (ss.evaluate(images, lab.spider, "wiener", snr=None).scores for images in ("photos", lab.truths))
+    assert arrays["image"].tolist() == [f"image {index}" for index in range(5)]
+    assert arrays["psnr"].tolist() == pytest.approx(files["psnr"].tolist(), abs=1e-3)
+
+
+def test_a_float_file_is_divided_by_its_peak(lab):
+    Path("floats").mkdir()
+    np.save("floats/a.npy", 0.5 * lab.truths[0])
+    (row,) = ss.evaluate("floats", lab.spider, lambda observation: lab.truths[0] / lab.truths[0].max()).rows
+    assert row["rmse"] < 1e-6
 
 
 def test_a_black_image_is_exact_and_counted_apart(lab):
@@ -158,13 +163,12 @@ def test_an_image_of_nans_has_no_scores_and_draws_a_warning(lab, monkeypatch):
 
 
 def test_a_refusing_method_is_an_error_if_named_and_left_out_if_not(lab, monkeypatch, make_model):
-    Path("shipped").mkdir()
-    make_model("shipped/wiener-net.natural.safetensors", instrument=ss.Spider(spokes=5, shape=(32, 32)))
+    make_model("shipped/interferometer/wiener-net.natural.safetensors", instrument=ss.Spider(spokes=5, shape=(32, 32)))
     monkeypatch.setattr("sparsight.methods.models.SHIPPED", Path("shipped"))
     monkeypatch.setitem(METHODS, "wiener-net", replace(METHODS["wiener-net"], tied=True))
     with pytest.raises(ss.InputError, match=r"wiener-net \(natural\): .*spokes 5 against 9"):
         ss.evaluate("photos", lab.spider, ["dirty", "wiener-net"], output="out")
     assert not Path("out").exists()
     found = ss.evaluate("photos", lab.spider, limit=1, iterations=2)
-    assert found.table.labels == ["pseudo-inverse", "primal-dual", "wiener"]
+    assert found.labels == ["pseudo-inverse", "primal-dual", "wiener"]
     assert found.warnings[0].startswith("wiener-net (natural) is left out")

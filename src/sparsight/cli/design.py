@@ -1,4 +1,4 @@
-"""`sparsight design`."""
+"""This is the command `sparsight design`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -40,7 +40,7 @@ def design(
         seed: Fixes the noise.
     """
     from sparsight.evaluation.design import api
-    from sparsight.evaluation.wording import interval
+    from sparsight.evaluation.output.wording import interval, table_lines
     from sparsight.settings import setting_value
 
     key, _, text = (sweep or "").partition("=")
@@ -63,12 +63,12 @@ def design(
         )
     for note in found.warnings:
         warn(note)
-    first, width = found.layouts[0], max(len(layout.name) for layout in found.layouts)
+    first, rows = found.layouts[0], []
     for layout in found.layouts:
-        modes = "" if layout.modes is None else f"{layout.modes:6,} modes, "
-        gain = "" if layout is first else f" ({interval(layout.mean('psnr', first), 'psnr', '+')})"
-        say(
-            f"{layout.name:<{width}} {modes}expected {layout.expected_psnr:.2f} dB, "
-            f"wiener-net {layout.mean('psnr').mean:.2f} dB{gain}, SSIM {layout.mean('ssim').mean:.3f}"
-        )
-    say(f"Wrote {', '.join(api.FILES[: 3 + optimise])} in {output}")
+        modes = "n/a" if layout.modes is None else f"{layout.modes:,}"
+        gain = "" if layout is first else interval(layout.mean("psnr", first), "psnr", "+")
+        psnr, ssim = layout.mean("psnr").mean, layout.mean("ssim").mean
+        rows.append([layout.name, modes, f"{layout.expected_psnr:.2f}", f"{psnr:.2f}", gain, f"{ssim:.3f}"])
+    for line in table_lines(["layout", "modes", "expected (dB)", "wiener-net (dB)", "gain", "SSIM"], rows):
+        say(line)
+    say(f"Wrote {', '.join(api.output_names(optimise))} in {output}")

@@ -1,4 +1,4 @@
-"""`sparsight evaluate`."""
+"""This is the command `sparsight evaluate`."""
 
 import shlex
 from contextlib import ExitStack
@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from sparsight.cli.console import counted, progress, say, say_json, warn
+from sparsight.cli.console import Update, counted, progress, say, say_json, warn
 from sparsight.cli.options import Device, Flag, Json, Output, parse_settings
 
 if TYPE_CHECKING:
+    from sparsight.evaluation.api import Progress
     from sparsight.evaluation.result import Evaluation
 
 
@@ -47,26 +48,14 @@ def evaluate(
         overwrite: Start afresh, replacing any results in the folder.
     """
     from sparsight.evaluation import api
-    from sparsight.evaluation.record import Folder
+    from sparsight.evaluation.record import OutputFolder
 
-    levels, folder = snr or [30.0], Folder(output, overwrite)
+    levels, folder = snr or [30.0], OutputFolder(output)
     options = {"images": images, "instrument": instrument, "method": method, "model": model, "set": settings}
     options |= {"snr": [f"{each:.15g}" for each in levels]}
     command = _command(options, seed=seed, limit=limit, give_sigma=give_sigma, device=device, output=output)
-    with ExitStack() as bars:
-        stage, update, start, rows = "", None, 0, 0
-
-        def show(state: api.Progress) -> None:
-            nonlocal stage, update, start, rows
-            if state.stage != stage or update is None:
-                bars.close()
-                stage, start = state.stage, state.done
-                if start and not as_json:
-                    say(f"Keeping {start:,} of {counted(state.total, 'row')} from an earlier run in {output}")
-                update = bars.enter_context(progress(stage.capitalize(), max(1, state.total - start)))
-            rows = state.done if stage == "scoring" else rows
-            update(state.done - start, f"{state.done:,} of {state.total:,}")
-
+    with ExitStack() as stack:
+        bars = _Bars(stack, output, quiet=as_json)
         try:
             evaluation = api.evaluate(
                 images,
@@ -81,13 +70,13 @@ def evaluate(
                 output=output,
                 overwrite=overwrite,
                 command=command,
-                progress=show,
+                progress=bars.show,
                 **parse_settings(settings, api.evaluate),
             )
         except KeyboardInterrupt:
-            if rows:
+            if bars.rows:
                 again = "repeat the command without --overwrite" if overwrite else "repeat the command"
-                warn(f"{folder.csv} keeps the {counted(rows, 'finished row')}: {again} to carry on")
+                warn(f"{folder.csv} keeps the {counted(bars.rows, 'finished row')}: {again} to carry on")
             raise
 
     for text in evaluation.warnings:
@@ -99,8 +88,31 @@ def evaluate(
     say(f"Wrote {folder.csv} and {folder.report}")
 
 
+class _Bars:
+    """This shows a progress bar for each stage in turn, and counts the finished `rows`."""
+
+    def __init__(self, stack: ExitStack, output: Path, quiet: bool) -> None:
+        self._stack, self._output, self._quiet = stack, output, quiet
+        self._update: Update | None = None
+        self._stage, self._start = "", 0
+        self.rows = 0
+
+    def show(self, state: "Progress") -> None:
+        if state.stage != self._stage or self._update is None:
+            self._stack.close()
+            self._stage, self._start = state.stage, state.done
+            if state.done and not self._quiet:
+                say(f"Keeping {state.done:,} of {counted(state.total, 'row')} from an earlier run in {self._output}")
+            self._update = self._stack.enter_context(
+                progress(state.stage.capitalize(), max(1, state.total - state.done))
+            )
+        if state.stage == "scoring":
+            self.rows = state.done
+        self._update(state.done - self._start, f"{state.done:,} of {state.total:,}")
+
+
 def _command(first: dict[str, Any], **rest: Any) -> str:
-    """The command line that gives these results again."""
+    """Quote the command line that gives these results again."""
     words = ["sparsight", "evaluate"]
     for key, given in (first | rest).items():
         option = f"--{key.replace('_', '-')}"
@@ -113,19 +125,18 @@ def _command(first: dict[str, Any], **rest: Any) -> str:
 
 
 def _say_summary(evaluation: "Evaluation") -> None:
-    from sparsight.evaluation.names import level_name
-    from sparsight.evaluation.statistics import METRICS
-    from sparsight.evaluation.wording import duration, interval
+    from sparsight.evaluation.output.wording import duration, interval, level_name, table_lines
+    from sparsight.evaluation.score_table import METRICS
 
-    lines = [["method", "noise", "PSNR (dB)", "SSIM", "RMSE", "chi-squared", "per frame"]]
+    rows = []
     for each in evaluation.summary:
         scores = [interval(getattr(each, metric), metric) for metric in METRICS]
-        scores[0] += f" ({each.psnr.infinite:,} exact)" if each.psnr.infinite and each.psnr.count else ""
-        lines.append([each.method, level_name(each.snr), *scores, duration(each.seconds)])
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for label, *cells in lines:
-        say("  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]))
-    count = len(evaluation.table.images)
+        if each.psnr.infinite and each.psnr.count:
+            scores[0] += f" ({each.psnr.infinite:,} exact)"
+        rows.append([each.method, level_name(each.snr), *scores, duration(each.seconds)])
+    for line in table_lines(["method", "noise", "PSNR (dB)", "SSIM", "RMSE", "chi-squared", "per frame"], rows):
+        say(line)
+    count = len(evaluation.images)
     intervals = "; ± is half the 95 % confidence interval" if count > 1 else ""
     told = "told" if evaluation.sigma_given else "not told"
     say(f"{counted(count, 'image')}{intervals}. The methods were {told} the true sigma.")

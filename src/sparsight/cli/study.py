@@ -1,4 +1,4 @@
-"""`sparsight study`."""
+"""This is the command `sparsight study`."""
 
 from pathlib import Path
 
@@ -24,28 +24,18 @@ def study(
         paper: Train on the paper's full schedule.
         steps: The updates of each model, in place of the recipe's budget.
     """
-    from sparsight.evaluation.study.plan import read_plan
-    from sparsight.files.atomic import check_output, output_folder
+    from sparsight.evaluation.output.wording import interval, table_lines
+    from sparsight.evaluation.study import api
 
-    plan = read_plan(recipe, paper, None if steps is None else {"steps": steps})
-    page, table = (output / f"{recipe.stem}{suffix}" for suffix in (".html", ".csv"))
-    with output_folder(output), output_folder(kept := output / "finished"):
-        for path in (page, table):
-            check_output(path, [recipe])
-        from sparsight.evaluation.study.report import write_study
-        from sparsight.evaluation.study.run import METRICS, run_study
-        from sparsight.evaluation.wording import interval
-
-        with progress("Studying", 1) as update:
-            outcome = run_study(plan, images, kept, update)
-        write_study(page, table, outcome)
-
-    width = max(len(row.label) for row in outcome.rows[0])
-    for case, rows in zip(outcome.cases, outcome.rows, strict=True):
-        say(case.name)
-        for row in rows:
-            scores = "  ".join(f"{metric.upper()} {interval(row.mean(metric), metric)}" for metric in METRICS)
-            say(f"  {row.label:<{width}}  {scores}")
-            if row.failure:
-                warn(f"{case.name}, {row.label}: {row.failure}")
-    say(f"Wrote {page} and {table}")
+    with progress("Studying", 1) as update:
+        found = api.study(recipe, images, output, paper=paper, steps=steps, progress=update)
+    for text in found.warnings:
+        warn(text)
+    for case in found.cases:
+        rows = [
+            [f"  {method.label}", interval(method.mean("rmse"), "rmse"), interval(method.mean("ssim"), "ssim")]
+            for method in case.methods
+        ]
+        for line in table_lines([case.name, "RMSE", "SSIM"], rows):
+            say(line)
+    say(f"Wrote {' and '.join(map(str, found.files))}")

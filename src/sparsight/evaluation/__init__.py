@@ -1,1 +1,1 @@
-"""Comparisons of methods on known images, their statistics and their reports."""
+"""Evaluation scores methods on simulated measurements. `evaluate`, `study` and `design` share `runner.run`."""

@@ -1,10 +1,9 @@
-"""`evaluate`: from a folder of images to scores and a report."""
+"""`evaluate` takes images and methods, and gives their scores and a report."""
 
-import math
+import hashlib
 import os
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
-from numbers import Integral
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,32 +11,29 @@ import numpy as np
 
 from sparsight import processes
 from sparsight.errors import InputError
-from sparsight.evaluation.entries import Entry, choose_entries
-from sparsight.evaluation.record import Folder, Plan
-from sparsight.evaluation.result import Evaluation
-from sparsight.evaluation.table import Place, Table
-from sparsight.evaluation.truths import Survey
-from sparsight.files.images.input import list_images
+from sparsight.evaluation.arguments import call_text, noise_levels, require_whole
+from sparsight.evaluation.entries import Choice, Entry, choose_entries, default_entries
+from sparsight.evaluation.record import OutputFolder, Plan, row_key
+from sparsight.evaluation.score_table import Row, score_table
+from sparsight.files.image_set import ImageSet, ImageSource
 from sparsight.files.instrument_spec import instrument_files, read_instrument
 from sparsight.files.reading import PathLike
 from sparsight.instruments.base import Instrument, require_instrument
 from sparsight.instruments.identity import differences
-from sparsight.instruments.learned import Learned
-from sparsight.instruments.spider import Spider
+from sparsight.instruments.kinds import default_instrument
 from sparsight.metrics import ssim
 
 if TYPE_CHECKING:
     import torch
 
-    from sparsight.evaluation.entries import Choice
+    from sparsight.evaluation.comparison import Comparison
+    from sparsight.evaluation.result import Evaluation
 
-
-# In dB. Measurements are float32, whose rounding outweighs any weaker noise.
-_MAX_SNR = 120
+_MAX_FAULTS_NAMED = 10
 
 
 class Progress(NamedTuple):
-    """`done` of the `total` images, methods or rows of a stage: reading, setting up, scoring or reporting."""
+    """Progress is `done` of the `total` images, methods or rows of a stage: reading, setting up, scoring, reporting."""
 
     stage: str
     done: int
@@ -45,10 +41,10 @@ class Progress(NamedTuple):
 
 
 def evaluate(
-    images: PathLike,
+    images: ImageSource,
     instrument: Instrument | PathLike | None = None,
-    methods: "Choice | Sequence[Choice]" = (),
-    models: "Choice | Sequence[Choice]" = (),
+    methods: Choice | Sequence[Choice] = (),
+    models: Choice | Sequence[Choice] = (),
     *,
     snr: float | Sequence[float] = 30.0,
     seed: int = 0,
@@ -60,129 +56,159 @@ def evaluate(
     command: str | None = None,
     progress: Callable[[Progress], None] = lambda _: None,
     **settings: Any,
-) -> Evaluation:
-    """Score methods on the same simulated measurements of a folder of `images`, at each noise level in `snr`.
+) -> "Evaluation":
+    """Score methods on the same simulated measurements of `images`, a folder or arrays, at each level in `snr`.
 
-    A method is a name, a text such as "primal-dual,strength=2,label=smooth", a mapping of the same keys, or a
-    `Reconstructor`. `models` are files, or shipped names for the learned methods. With neither, the baselines and the
-    shipped models are compared. Other keywords are settings, for every method that has them. The instrument defaults to
-    that of the model files, or else to `Spider()`.
+    A method is a name, a text such as "primal-dual,strength=2,label=smooth", a mapping of the same keys, a
+    `Reconstructor`, or a function from an `Observation` of one frame to an image. `models` are files, or shipped names
+    for the learned methods. With neither, the baselines and the shipped models are compared. Other keywords are
+    settings, for every method that has them. The instrument defaults to that of the model files, or else to `Spider()`.
 
     An `output` folder gets scores.csv and report.html, which quotes `command`. A call that repeats or adds to an
-    earlier one keeps its finished rows; any other is refused, unless it may `overwrite` them.
+    earlier one keeps its finished rows, except a function's; any other is refused, unless it may `overwrite` them.
     """
-    levels, methods, models = _levels(snr), _listed(methods), _listed(models)
-    for name, value, least in (("seed", seed, 0), ("limit", 1 if limit is None else limit, 1)):
-        if not isinstance(value, Integral) or value < least:
-            raise InputError(f"{name} is {value!r}: give a whole number, {least} or more")
-    spec = os.fspath(instrument) if isinstance(instrument, str | os.PathLike) else None
+    levels, methods, models = noise_levels(snr), _listed(methods), _listed(models)
+    seed = require_whole("seed", seed, 0)
+    if limit is not None:
+        limit = require_whole("limit", limit, 1)
     named = read_instrument(instrument) if isinstance(instrument, str | os.PathLike) else instrument
     if named is not None:
         require_instrument(named)
-    entries, paths = choose_entries(methods, models, settings, named), list_images(images)
-    chosen = _instrument(named, entries)
-    if named is None and not chosen.is_complex:
-        entries = choose_entries(methods, models, settings, chosen)
-    inputs = [*paths, *(entry.file for entry in entries if entry.file), *(instrument_files(spec) if spec else [])]
-    paths = paths[:limit]
+    if methods or models:
+        entries = choose_entries(methods, models, settings)
+    else:
+        entries = default_entries(named or default_instrument(), settings)
+    chosen = named or _models_instrument(entries)
+    _check_can_score(chosen, entries)
+    every_image = ImageSet.of(images)
+    truths = every_image.first(limit)
+
+    inputs = every_image.files + [entry.file for entry in entries if entry.file]
+    if isinstance(instrument, str | os.PathLike):
+        inputs += instrument_files(os.fspath(instrument))
     if command is None:
         asked = {"methods": methods, "models": models, "snr": levels, "seed": seed, "limit": limit}
         asked |= {"give_sigma": give_sigma, "device": device, **settings}
-        command = _call_text(images, spec or chosen, asked)
+        command = call_text(images, instrument or chosen, asked)
+    folder = None if output is None or processes.process_index() else OutputFolder(Path(output), overwrite)
 
-    with ExitStack() as stack:
-        if folder := (None if output is None or processes.process_index() else Folder(Path(output), overwrite)):
-            stack.enter_context(folder.claim(inputs))
-        survey = Survey()
-        for done, path in enumerate(paths):
-            progress(Progress("reading", done, len(paths)))
-            survey.add(path)
-        digests = survey.digests()
+    with folder.claim(inputs) if folder else nullcontext():
+        digests = _read_every_image(truths, progress)
 
-        # torch loads only once the images have been read, so a bad one is reported at once.
+        # torch and pandas load only once the images have been read, so a bad one is reported at once.
         from sparsight.evaluation.comparison import Comparison
+        from sparsight.evaluation.result import Evaluation
 
         processes.join()
-        run = Comparison(paths, chosen, levels, int(seed), give_sigma)
+        comparison = Comparison(truths, chosen, levels, seed, give_sigma)
         for done, entry in enumerate(entries):
             progress(Progress("setting up", done, len(entries)))
-            run.add(entry, device)
-        entries = list(run.runners)
-        table = Table(list(digests), levels, [entry.label for entry in entries])
-        plan = Plan(run.conditions(), digests, levels, {entry.key: entry.label for entry in entries})
+            comparison.add(entry, device)
+        plan = Plan(comparison.conditions(), digests, levels, comparison.digests())
+        rows, kept = _score(comparison, plan, folder, progress)
 
-        with ExitStack() as files:
-            keep = folder and files.enter_context(folder.keeping(plan, table, [entry.key for entry in entries]))
-            table.scores, table.done = processes.from_all((table.scores, table.done))[0]
-            kept = done = int(table.done.sum())
-
-            def on_row(place: Place) -> None:
-                nonlocal done
-                if keep:
-                    keep(place)
-                progress(Progress("scoring", done := done + 1, table.done.size))
-
-            progress(Progress("scoring", done, table.done.size))
-            run.fill(table, on_row)
-
-        notes = run.notes + _seen_in_training(entries, Path(images))
-        evaluation = Evaluation(table, run.setups(), chosen, int(seed), give_sigma, run.device, command, kept, notes)
+        evaluation = Evaluation(
+            scores=score_table(rows),
+            images=truths.names,
+            levels=levels,
+            methods=comparison.setups,
+            instrument=chosen,
+            seed=seed,
+            sigma_given=give_sigma,
+            device=comparison.device,
+            command=command,
+            kept=kept,
+            notes=comparison.notes + _seen_in_training(comparison, truths),
+        )
         if folder:
             from sparsight.evaluation.report import write_report
 
             progress(Progress("reporting", 0, 1))
-            write_report(folder.report, evaluation, run.examples(table))
+            write_report(folder.report, evaluation, comparison)
     return evaluation
 
 
-def _listed(choices: "Choice | Sequence[Choice]") -> list["Choice"]:
+def _listed(choices: Choice | Sequence[Choice]) -> list[Choice]:
     return list(choices) if isinstance(choices, Sequence) and not isinstance(choices, str) else [choices]
 
 
-def _levels(snr: float | Sequence[float]) -> list[float]:
-    """Distinct and rising. None means no noise, as it does for `simulate`."""
-    try:
-        levels = sorted({math.inf if each is None else float(each) for each in np.ravel(snr)})
-    except (TypeError, ValueError):
-        levels = []
-    if not levels or not all(abs(each) <= _MAX_SNR or each == math.inf for each in levels):
-        raise InputError(f"snr is {snr}: give decibels from -{_MAX_SNR} to {_MAX_SNR}, or inf for no noise")
-    return levels
-
-
-def _instrument(given: Instrument | None, entries: Sequence[Entry]) -> Instrument:
-    if given is None:
-        own = [(entry.label, entry.model.instrument) for entry in entries if entry.model and not entry.shipped]
-        given = own[0][1] if own else Spider()
-        for label, other in own[1:]:
-            if found := differences(given, other):
-                raise InputError(
-                    f"{own[0][0]} and {label} were made for different instruments ({'; '.join(found)}): "
-                    "name the instrument to compare them on"
-                )
-    if isinstance(given, Learned):
-        raise InputError("a model that was trained on pairs does not say how to simulate images: name the instrument")
-    for entry in entries:
-        if (peak := ((entry.model and entry.model.training) or {}).get("peak", 1)) != 1:
+def _models_instrument(entries: Sequence[Entry]) -> Instrument:
+    """The instrument that the user's own models share, or the default if there are none."""
+    own = [(entry.label, entry.model.instrument) for entry in entries if entry.model]
+    if not own:
+        return default_instrument()
+    first_label, first = own[0]
+    for label, other in own[1:]:
+        if found := differences(first, other):
             raise InputError(
-                f"{entry.label} was trained on images that reach {peak:.4g}, and scores need 0..1: "
+                f"{first_label} and {label} were made for different instruments ({'; '.join(found)}): "
+                "name the instrument to compare them on"
+            )
+    return first
+
+
+def _check_can_score(instrument: Instrument, entries: Sequence[Entry]) -> None:
+    if instrument.from_pairs:
+        raise InputError("a model that was trained on pairs does not say how to simulate images: name the instrument")
+    if not instrument.has_physics:
+        raise InputError(
+            f"files hold no code, so this {instrument.kind} instrument cannot simulate: give the instrument"
+        )
+    for entry in entries:
+        entry.check(instrument)
+        training = entry.model.training if entry.model else None
+        if training and training.get("peak", 1) != 1:
+            raise InputError(
+                f"{entry.label} was trained on images that reach {training['peak']:.4g}, and scores need 0..1: "
                 "divide its images and measurements by that, and train again"
             )
     # An empty batch, so that a field too small to score is refused now.
-    ssim(*np.empty((2, 0, *given.shape)))
-    return given
+    ssim(*np.empty((2, 0, *instrument.shape)))
 
 
-def _seen_in_training(entries: Sequence[Entry], images: Path) -> list[str]:
-    """A model's record holds the last two names of its folder of training images."""
-    data = "/".join(images.resolve().parts[1:][-2:])
+def _read_every_image(images: ImageSet, progress: Callable[[Progress], None]) -> dict[str, str]:
+    """Give a digest of each image's pixels, by name. All the unreadable ones are named before any long work."""
+    digests, faults = {}, []
+    for index, name in enumerate(images.names):
+        progress(Progress("reading", index, len(images)))
+        try:
+            image = images.truth(index)
+        except InputError as error:
+            faults.append(str(error))
+        else:
+            digests[name] = hashlib.sha256(repr(image.shape).encode() + image.tobytes()).hexdigest()[:16]
+    if len(faults) == 1:
+        raise InputError(faults[0])
+    if faults:
+        listed = "; ".join(faults[:_MAX_FAULTS_NAMED])
+        if len(faults) > _MAX_FAULTS_NAMED:
+            listed += f"; and {len(faults) - _MAX_FAULTS_NAMED:,} more"
+        raise InputError(f"{len(faults):,} images cannot be read: {listed}")
+    return digests
+
+
+def _score(
+    comparison: "Comparison", plan: Plan, folder: OutputFolder | None, progress: Callable[[Progress], None]
+) -> tuple[list[Row], int]:
+    """Give all the rows in order, and the number that were kept from an earlier run."""
+    rows = processes.from_all(folder.finished_rows(plan) if folder else {})[0]
+    kept, total = len(rows), len(plan.rows())
+    with folder.appending(plan, list(rows.values())) if folder else nullcontext() as append:
+        progress(Progress("scoring", kept, total))
+        for row in comparison.missing_rows(set(rows)):
+            rows[row_key(row)] = row
+            if append:
+                append(row)
+            progress(Progress("scoring", len(rows), total))
+    ordered = [rows[key] for key in plan.rows()]
+    if folder:
+        folder.write_scores(plan, ordered)
+    return ordered, kept
+
+
+def _seen_in_training(comparison: "Comparison", images: ImageSet) -> list[str]:
     return [
-        f"{entry.label} was trained on a folder named {data}: if these are its images, its scores are too good"
-        for entry in entries
-        if entry.model and (entry.model.training or {}).get("data") == data
+        f"{each.label} was trained on a folder named {images.label}: if these are its images, its scores are too good"
+        for each in comparison.setups
+        if images.files and each.training and each.training.get("data") == images.label
     ]
-
-
-def _call_text(images: PathLike, instrument: object, keywords: Mapping[str, Any]) -> str:
-    given = [f"{key}={value!r}" for key, value in keywords.items() if value is not None and value != []]
-    return f"sparsight.evaluate({', '.join([repr(os.fspath(images)), repr(instrument), *given])})"

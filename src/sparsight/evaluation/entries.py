@@ -1,102 +1,117 @@
-"""What is compared: methods, with their weights and settings, under labels that tell them apart. Needs no torch."""
+"""Entries are the things that are compared: methods with their weights and settings, under distinct labels.
 
-import hashlib
-import json
+Nothing here imports torch, so a mistake in what was asked for is reported at once.
+"""
+
 import os
 import re
-import tempfile
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sparsight.errors import InputError
+from sparsight.errors import InputError, visible
+from sparsight.evaluation.methods import BuiltInMethod, Method, UserMethod
 from sparsight.instruments.base import Instrument
 from sparsight.methods.models import DEFAULT_MODEL, Model, find_model, is_name, read_model, shipped_models
 from sparsight.methods.table import METHODS, find_method
 from sparsight.settings import setting_value, suggest
 
 if TYPE_CHECKING:
-    from sparsight.methods.reconstructor import Reconstructor
+    import torch
 
-    Choice = str | os.PathLike[str] | Mapping[str, Any] | Reconstructor
+# A name with any settings, a model file, a mapping of those, a `Reconstructor`, or a user's function.
+Choice = str | os.PathLike[str] | Mapping[str, Any] | Callable[..., Any]
 
 _BASELINES = ("pseudo-inverse", "primal-dual", "wiener")
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """`file` is the user's model file, if any. An `optional` entry is left out if it refuses the instrument."""
+    """An entry is a built-in `method`, or else a user's `function`, with the `settings` that were given for it.
+
+    Its weights are those `shipped` under a name, or the user's own `model`, which may have come from a `file`. An
+    `optional` entry is left out if it refuses the instrument.
+    """
 
     label: str
-    method: str
+    method: str | None = None
+    function: Callable[..., Any] | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    shipped: str | None = None
     model: Model | None = None
-    given: dict[str, Any] = field(default_factory=dict)
     file: Path | None = None
-    shipped: bool = False
     optional: bool = False
 
-    @cached_property
-    def settings(self) -> dict[str, Any]:
+    def check(self, instrument: Instrument) -> None:
+        """Refuse weights that are not shipped for this instrument, before any slow set-up."""
+        if self.method and self.shipped:
+            find_model(self.shipped, self.method, instrument)
+
+    def set_up(self, instrument: Instrument, device: "str | torch.device | None") -> Method:
+        from sparsight.methods.reconstructor import Reconstructor
+
+        if self.function is not None:
+            return UserMethod(partial(self.function, **self.settings))
+        # A model for the camera as designed meets the real one's data, as it would in a lab.
+        if self.model is not None and self.model.instrument == instrument.nominal:
+            instrument = instrument.nominal
         try:
-            chosen = find_method(self.method).settings(**(self.model.settings if self.model else {}) | self.given)
+            imager = Reconstructor(instrument, self.method, self.model or self.shipped, device=device, **self.settings)
         except InputError as error:
             raise InputError(f"{self.label}: {error}") from None
-        return chosen.model_dump(mode="json")
-
-    @cached_property
-    def key(self) -> str:
-        """The same for entries that compute the same thing, whatever their labels and files are called."""
-        digest = hashlib.sha256(json.dumps([self.method, self.settings], sort_keys=True).encode())
-        for name, array in sorted(self.model.weights.items()) if self.model else ():
-            digest.update(name.encode() + array.tobytes())
-        return digest.hexdigest()[:16]
+        return BuiltInMethod(imager)
 
 
-def choose_entries(
-    methods: Sequence["Choice"],
-    models: Sequence["Choice"],
-    shared: Mapping[str, Any],
-    instrument: Instrument | None = None,
-) -> list[Entry]:
-    """A shipped name in `models` goes to each learned method that names no model; a file is an entry of its own.
+def default_entries(instrument: Instrument, shared: Mapping[str, Any]) -> list[Entry]:
+    """The baselines, and every method that has the default weights for the instrument's `weights_family`."""
+    learned = [name for name in METHODS if DEFAULT_MODEL in shipped_models(name, instrument)]
+    return [replace(entry, optional=True) for entry in choose_entries([*_BASELINES, *learned], [], shared)]
 
-    `shared` settings go to every method that has them, unless an entry sets its own. The `instrument`, if one is
-    named, says which kind of shipped weights a name stands for.
+
+def choose_entries(methods: Sequence[Choice], models: Sequence[Choice], shared: Mapping[str, Any]) -> list[Entry]:
+    """Make the entries that were asked for. `shared` settings go to every method that has them and sets none.
+
+    A shipped name in `models` goes to each learned method that names no model; a file is an entry of its own.
     """
-    asked, weights = [_fields(each, "method") for each in methods], [_fields(each, "model") for each in models]
-    names = [each for each in weights if is_name(each.get("model", ""))]
-    optional = not asked and not weights
-    if optional:
-        learned = [
-            name
-            for name, method in METHODS.items()
-            if method.learned and DEFAULT_MODEL in shipped_models(name, instrument)
-        ]
-        asked = [{"method": name} for name in (*_BASELINES, *learned)]
-    if names and not any(_takes_weights(each) for each in asked):
+    asked = [_fields(choice, "method") for choice in methods]
+    weights = [_fields(choice, "model") for choice in models]
+    names = [fields for fields in weights if is_name(fields.get("model", ""))]
+    files = [fields for fields in weights if not is_name(fields.get("model", ""))]
+    if names and not any(map(_takes_weights, asked)):
         asked.append({"method": "wiener-net"})
-    expanded = [each | name for each in asked for name in (names if names and _takes_weights(each) else [{}])]
-    entries = [
-        _entry(each, shared, optional, instrument)
-        for each in expanded + [each for each in weights if each not in names]
-    ]
-    known = list(dict.fromkeys(key for entry in entries for key in entry.settings))
+    expanded = []
+    for fields in asked:
+        expanded += [fields | name for name in names] if names and _takes_weights(fields) else [fields]
+
+    entries = [_entry(fields, shared) for fields in _without_repeats(expanded + files)]
+    known = [key for entry in entries if entry.method for key in METHODS[entry.method].settings.model_fields]
     for key in shared:
         if key not in known:
-            raise InputError(f"none of these methods has a setting {key!r}: {suggest(key, known)}")
-    return _told_apart(entries)
+            remedy = suggest(key, list(dict.fromkeys(known))) if known else "leave it out"
+            raise InputError(f"none of these methods has a setting {key!r}: {remedy}")
+    return _with_distinct_labels(entries)
 
 
-def _fields(choice: "Choice", kind: str) -> dict[str, Any]:
-    """`NAME,KEY=VALUE,...` as a mapping, in which NAME is the `kind`: the method or the model."""
+def function_name(function: Callable[..., Any]) -> str:
+    """The name of a function, of what a partial wraps, or of a callable object's class."""
+    if isinstance(function, partial):
+        return function_name(function.func)
+    return getattr(function, "__name__", type(function).__name__).strip("<>")
+
+
+def _fields(choice: Choice, kind: str) -> dict[str, Any]:
+    """Turn any choice into a mapping. In the text `NAME,KEY=VALUE,...`, NAME is the `kind`: the method or the model."""
     if isinstance(choice, Mapping):
         return dict(choice)
     # A file may have a comma and an equals sign in its name.
-    if not isinstance(choice, str) or (choice.endswith(".safetensors") and "model=" not in choice):
+    is_file = isinstance(choice, str) and choice.endswith(".safetensors") and "model=" not in choice
+    if is_file or isinstance(choice, os.PathLike):
         return {"model": choice}
+    if not isinstance(choice, str):
+        return {"method": choice}
     name, *pairs = re.split(r",\s*(?=[\w-]+=)", choice)
     fields: dict[str, Any] = {kind: name}
     for key, _, text in (pair.partition("=") for pair in pairs):
@@ -104,55 +119,86 @@ def _fields(choice: "Choice", kind: str) -> dict[str, Any]:
     return fields
 
 
-def _takes_weights(fields: dict[str, Any]) -> bool:
-    return "model" not in fields and find_method(fields.get("method", "")).learned
+def _takes_weights(fields: Mapping[str, Any]) -> bool:
+    name = fields.get("method", "")
+    return "model" not in fields and isinstance(name, str) and find_method(name).learned
 
 
-def _entry(fields: dict[str, Any], shared: Mapping[str, Any], optional: bool, instrument: Instrument | None) -> Entry:
+def _without_repeats(choices: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Drop exact repeats. Plain values are compared by their text, and functions and arrays by identity."""
+    distinct = {}
+    for fields in choices:
+        identity = frozenset((key, str(value) if _is_plain(value) else id(value)) for key, value in fields.items())
+        distinct[identity] = fields
+    return list(distinct.values())
+
+
+def _is_plain(value: object) -> bool:
+    return isinstance(value, str | int | float | os.PathLike | None)
+
+
+def _entry(fields: Mapping[str, Any], shared: Mapping[str, Any]) -> Entry:
     own = dict(fields)
-    name, source, label = (own.pop(key, None) for key in ("method", "model", "label"))
-    model, file, detail = None, None, []
-    if shipped := source is None or is_name(source):
-        method = find_method("wiener-net" if name is None else name)
-        if method.learned:
-            detail = [DEFAULT_MODEL if source is None else source]
-            model = read_model(find_model(detail[0], method.name, instrument))
-        elif source is not None:
-            raise InputError(f"{method.name} has no weights, so it cannot use model {source!r}: leave the model out")
+    method, source, label = (own.pop(key, None) for key in ("method", "model", "label"))
+    if hasattr(method, "as_model") and source is None:
+        method, source = None, method
+    if callable(method):
+        if source is not None:
+            raise InputError(f"{function_name(method)} is a function, so it cannot use a model: leave the model out")
+        shown = (method.keywords if isinstance(method, partial) else {}) | own
+        details = [f"{key}={value}" for key, value in shown.items() if _is_plain(value)]
+        return Entry(_label(label, function_name(method), details), function=method, settings=own)
+
+    model, file = _own_model(method, source)
+    spec = find_method(model.method if model else "wiener-net" if method is None else method)
+    shipped, details = None, [file.name] if file else []
+    if model is None and spec.learned:
+        shipped = DEFAULT_MODEL if source is None else source
+        details = [shipped]
+    elif model is None and source is not None:
+        raise InputError(f"{spec.name} has no weights, so it cannot use model {source!r}: leave the model out")
+    label = _label(label, spec.name, details + [f"{key}={value}" for key, value in own.items()])
+    settings = {key: value for key, value in shared.items() if key in spec.settings.model_fields} | own
+    try:
+        spec.settings(**(model.settings if model else {}) | settings)
+    except InputError as error:
+        raise InputError(f"{label}: {error}") from None
+    return Entry(label, spec.name, settings=settings, shipped=shipped, model=model, file=file)
+
+
+def _own_model(method: object, source: Any) -> tuple[Model | None, Path | None]:
+    """The user's own model and its file, if any. It is read now, because it may supply the instrument."""
+    remedy = "give a name, a model file, a mapping, a Reconstructor, or a function of an Observation"
+    if not isinstance(method, str | None):
+        raise InputError(f"{method!r} is not a method: {remedy}")
+    if source is None or is_name(source):
+        return None, None
+    if isinstance(source, str | os.PathLike):
+        model, file = read_model(Path(source)), Path(source)
+    elif hasattr(source, "as_model"):
+        model, file = source.as_model(), None
     else:
-        file = Path(source) if isinstance(source, str | os.PathLike) else None
-        model = _model_of(source) if file is None else read_model(file)
-        method, detail = find_method(model.method), [] if file is None else [file.name]
-        if name not in (None, method.name):
-            raise InputError(f"{source}: it is a model for {method.name}, not {name}: leave the method out")
-    detail += [f"{key}={value}" for key, value in own.items()]
-    default = f"{method.name} ({', '.join(detail)})" if detail else method.name
-    common = {key: value for key, value in shared.items() if key in method.settings.model_fields}
-    return Entry(str(label or default), method.name, model, common | own, file, shipped, optional)
+        raise InputError(f"{source!r} is not a model: {remedy}")
+    if method not in (None, model.method):
+        raise InputError(f"{source}: it is a model for {model.method}, not {method}: leave the method out")
+    return model, file
 
 
-def _model_of(imager: "Reconstructor") -> Model:
-    if not hasattr(imager, "save"):
-        raise InputError(f"{imager!r} is not a method: give a name, a model file, a mapping or a Reconstructor")
-    with tempfile.TemporaryDirectory() as folder:
-        imager.save(path := Path(folder) / "model.safetensors")
-        return read_model(path)
+def _label(given: object, name: str, details: Sequence[str]) -> str:
+    return visible(str(given or (f"{name} ({', '.join(details)})" if details else name)))
 
 
-def _told_apart(entries: list[Entry]) -> list[Entry]:
-    """An exact repeat is dropped. Files of one name are labelled with their paths, and other namesakes numbered."""
-    entries = list({(entry.label, entry.key, entry.file): entry for entry in entries}.values())
-    labels = Counter(entry.label for entry in entries)
-    entries = [
-        replace(entry, label=entry.label.replace(entry.file.name, str(entry.file), 1))
-        if entry.file and labels[entry.label] > 1
-        else entry
-        for entry in entries
-    ]
-    taken: dict[str, Entry] = {}
+def _with_distinct_labels(entries: Sequence[Entry]) -> list[Entry]:
+    """Files of one name are labelled with their paths, and other entries that share a label are numbered."""
+    counts = Counter(entry.label for entry in entries)
+    labelled: dict[str, Entry] = {}
     for entry in entries:
-        label, number = entry.label, 1
-        while label in taken:
-            label = f"{entry.label} #{(number := number + 1)}"
-        taken[label] = replace(entry, label=label)
-    return list(taken.values())
+        stem = entry.label
+        if entry.file and counts[stem] > 1:
+            stem = stem.replace(entry.file.name, visible(str(entry.file)), 1)
+        label, number = stem, 1
+        while label in labelled:
+            number += 1
+            label = f"{stem} #{number}"
+        labelled[label] = replace(entry, label=label)
+    return list(labelled.values())

@@ -1,64 +1,81 @@
-"""The output folder of a comparison, and the record in it from which a run carries on.
+"""The output folder of `evaluate` holds a record, from which an interrupted run carries on.
 
 The record is JSON lines: a plan, then a line for each finished row. The CSV file is never read back, so nothing that a
 spreadsheet does to it can change a result.
 """
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from sparsight.errors import InputError
-from sparsight.evaluation.names import level_name
-from sparsight.evaluation.table import Place, Table, write_row
+from sparsight.evaluation.output.csv_file import write_csv, write_row
+from sparsight.evaluation.output.wording import level_name
+from sparsight.evaluation.score_table import COLUMNS, Row
 from sparsight.files.atomic import atomic_output, check_output, output_folder, writing
 from sparsight.files.reading import reading
+
+# A row's image, noise level and method.
+RowKey = tuple[str, float, str]
 
 _REMEDY = "choose another folder, or replace them with --overwrite"
 
 
+def row_key(row: Row) -> RowKey:
+    return row["image"], row["snr"], row["method"]
+
+
 @dataclass(frozen=True)
 class Plan:
-    """What a row depends on. `images` maps names to digests of pixels, and `methods` the entries' keys to labels."""
+    """A plan lists the rows of a run and what they depend on.
+
+    `images` maps names to digests of pixels. `methods` maps labels to digests of weights and settings, or to None for
+    a user's function, whose rows are never kept.
+    """
 
     conditions: dict[str, Any]
     images: dict[str, str]
     levels: list[float]
-    methods: dict[str, str]
+    methods: dict[str, str | None]
 
-    def lacks(self, earlier: "Plan") -> list[str]:
-        """What an earlier plan had and this one has not, in words. With nothing, its rows all belong in this one."""
-        found = [
-            f"another {name}" if isinstance(value, dict) else f"{name} {value}"
-            for name, value in earlier.conditions.items()
-            if self.conditions.get(name) != value
-        ]
-        if gone := [name for name, digest in earlier.images.items() if self.images.get(name) != digest]:
+    def rows(self) -> list[RowKey]:
+        return list(product(self.images, self.levels, self.methods))
+
+    def method_key(self, label: str) -> str:
+        """What the record calls a method, so that a new label loses no rows."""
+        return self.methods[label] or f"the function {label}"
+
+    def as_recorded(self) -> dict[str, Any]:
+        return vars(self) | {"methods": {self.method_key(label): label for label in self.methods}}
+
+    def lacks(self, earlier: Mapping[str, Any]) -> list[str]:
+        """Say what a recorded plan had and this one has not. If that is nothing, its rows all belong in this one."""
+        found = []
+        for name, value in earlier["conditions"].items():
+            if self.conditions.get(name) != value:
+                found.append(f"another {name}" if isinstance(value, dict) else f"{name} {value}")
+        if gone := [name for name, digest in earlier["images"].items() if self.images.get(name) != digest]:
             found.append(f"images that are changed or left out now ({len(gone):,}, the first {gone[0]})")
-        found += [
-            f"a noise level that is left out now ({level_name(snr)})"
-            for snr in earlier.levels
-            if snr not in self.levels
-        ]
-        for key, label in earlier.methods.items():
-            if key not in self.methods:
-                found.append(
-                    f"{label} with other weights or settings"
-                    if label in self.methods.values()
-                    else f"{label}, which is left out now"
-                )
+        for snr in earlier["levels"]:
+            if snr not in self.levels:
+                found.append(f"a noise level that is left out now ({level_name(snr)})")
+        for key, label in earlier["methods"].items():
+            if key not in map(self.method_key, self.methods):
+                cause = " with other weights or settings" if label in self.methods else ", which is left out now"
+                found.append(label + cause)
         return found
 
 
-class Folder:
-    """The three files of a comparison."""
+class OutputFolder:
+    """The output folder holds three files: the scores, the report and the record."""
 
-    def __init__(self, path: Path, overwrite: bool) -> None:
+    def __init__(self, path: Path, overwrite: bool = False) -> None:
         self.path, self._overwrite = path, overwrite
         self.csv, self.report, self.record = (path / name for name in ("scores.csv", "report.html", "record.jsonl"))
 
@@ -83,56 +100,62 @@ class Folder:
                 if not self.record.exists():
                     Path(lock.lock_file).unlink(missing_ok=True)
 
-    def check(self, plan: Plan) -> None:
-        """Refuse a folder whose results `plan` would mix with or destroy."""
+    def finished_rows(self, plan: Plan) -> dict[RowKey, Row]:
+        """Read the rows of `plan` that an earlier run finished. Refuse results that it would mix with or destroy."""
         if self._overwrite:
-            return
+            return {}
         if not self.record.exists():
             if found := [path.name for path in (self.csv, self.report) if path.exists()]:
                 raise InputError(f"{self.path}: it holds results without a record ({', '.join(found)}): {_REMEDY}")
-            return
+            return {}
         try:
-            with reading(self.record, "record"), self.record.open("rb") as file:
-                lacking = plan.lacks(Plan(**json.loads(file.readline())))
+            with reading(self.record, "record"):
+                first, *lines = self.record.read_bytes().splitlines()
+                lacking = plan.lacks(json.loads(first))
         except InputError:
             raise InputError(f"{self.path}: the record of its results cannot be read: {_REMEDY}") from None
         if lacking:
             raise InputError(f"{self.path}: it holds results for {'; '.join(lacking)}: {_REMEDY}")
 
+        recorded = {}
+        for line in lines:
+            try:
+                row = json.loads(line)
+                recorded[row["image"], row["snr"], row["key"]] = {column: row[column] for column in COLUMNS}
+            except (ValueError, KeyError, TypeError):
+                # A kill or a full disk cut this line short, so its row is done again.
+                continue
+        return {
+            (image, snr, label): recorded[image, snr, plan.methods[label]] | {"method": label}
+            for image, snr, label in plan.rows()
+            if (image, snr, plan.methods[label]) in recorded
+        }
+
     @contextmanager
-    def keeping(self, plan: Plan, table: Table, keys: Sequence[str]) -> Iterator[Callable[[Place], None]]:
-        """Fill `table`, whose methods have these `keys`, from the record. Call what this yields on each new row."""
-        self.check(plan)
-        if self.record.exists() and not self._overwrite:
-            with self.record.open("rb") as lines:
-                _restore(lines, table, keys)
+    def appending(self, plan: Plan, finished: Sequence[Row]) -> Iterator[Callable[[Row], None]]:
+        """Start the record and the CSV file with the `finished` rows. Call what this yields on each new row."""
 
-        def line(row: dict[str, Any]) -> str:
-            return json.dumps(row | {"key": keys[table.labels.index(row["method"])]}) + "\n"
+        def line(row: Row) -> str:
+            return json.dumps(row | {"key": plan.method_key(row["method"])}) + "\n"
 
-        with writing(self.report):
-            # An earlier report must not stand beside newer rows.
-            if self._overwrite or not table.done.all():
+        def append(row: Row) -> None:
+            record.write(line(row))
+            write_row(table, row)
+
+        # An earlier report must not stand beside newer rows.
+        if len(finished) < len(plan.rows()):
+            with writing(self.report):
                 self.report.resolve().unlink(missing_ok=True)
         with atomic_output(self.record) as temporary, temporary.open("w") as file:
-            file.write(json.dumps(asdict(plan)) + "\n")
-            file.writelines(line(row) for row in table.rows())
-        with table.appending(self.csv) as csv, writing(self.record), self.record.open("a", buffering=1) as record:
+            file.write(json.dumps(plan.as_recorded()) + "\n")
+            file.writelines(map(line, finished))
+        self.write_scores(plan, finished)
+        with (
+            writing(self.path),
+            self.csv.open("a", buffering=1, encoding="utf-8", newline="") as table,
+            self.record.open("a", buffering=1) as record,
+        ):
+            yield append
 
-            def keep(place: Place) -> None:
-                record.write(line(row := table.row(place)))
-                write_row(csv, row)
-
-            yield keep
-
-
-def _restore(lines: Iterable[bytes], table: Table, keys: Sequence[str]) -> None:
-    """A line that a kill or a full disk cut short is passed over, so its row is done again."""
-    images = {name: index for index, name in enumerate(table.images)}
-    for line in lines:
-        try:
-            row = json.loads(line)
-            for method in (index for index, key in enumerate(keys) if key == row["key"]):
-                table.put((images[row["image"]], table.levels.index(row["snr"]), method), row)
-        except (ValueError, KeyError, TypeError):
-            continue
+    def write_scores(self, plan: Plan, rows: Sequence[Row]) -> None:
+        write_csv(self.csv, COLUMNS, rows, names=[*plan.images, *plan.methods])

@@ -1,97 +1,86 @@
-"""The report of a comparison: one HTML file that needs no other file, no network and no script."""
+"""The report of `evaluate` is one HTML page, with tables, plots and a gallery."""
 
-import csv
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 
-from sparsight import __version__
-from sparsight.errors import visible
-from sparsight.evaluation import gallery, plots, wording
-from sparsight.evaluation.names import cell, level_name
+from sparsight.evaluation.comparison import Comparison
+from sparsight.evaluation.output import plots
+from sparsight.evaluation.output.page import write_page
+from sparsight.evaluation.output.pictures import error_picture
 from sparsight.evaluation.result import Evaluation
-from sparsight.evaluation.statistics import METRICS
-from sparsight.evaluation.table import COVERAGE_FACTOR
-from sparsight.files.atomic import atomic_output
+from sparsight.evaluation.score_table import COVERAGE_FACTOR, METRICS, Row
 from sparsight.instruments.identity import instrument_fields
 
+# A report opens on the level that is nearest to this, in dB.
+_USUAL_SNR = 30.0
 
-def write_report(path: Path, evaluation: Evaluation, examples: Sequence[gallery.Example]) -> None:
-    table, count = evaluation.table, len(evaluation.methods)
-    curves = {
-        metric: plots.noise_curve(
-            metric,
-            table.levels,
-            [[getattr(each, metric) for each in evaluation.summary[method::count]] for method in range(count)],
-        )
-        for metric in (METRICS if len(table.levels) > 1 else ())
-    }
+
+@dataclass(frozen=True, eq=False)
+class GalleryImage:
+    """This is an image of the gallery, with the `reason` for showing it, and each method's row and `example`."""
+
+    name: str
+    reason: str
+    truth: np.ndarray
+    rows: list[Row]
+
+
+def write_report(path: Path, evaluation: Evaluation, comparison: Comparison) -> None:
+    levels, labels = evaluation.levels, evaluation.labels
+    # Each is (images, levels, methods).
+    scores = {metric: evaluation.scores[metric].to_numpy().reshape(-1, len(levels), len(labels)) for metric in METRICS}
+    usual_level = int(np.abs(np.subtract(levels, _USUAL_SNR)).argmin())
+
+    gallery = []
+    for image, reason in choose_examples(scores["psnr"][:, usual_level]).items():
+        truth, rows = comparison.examples(image, usual_level)
+        gallery.append(GalleryImage(evaluation.images[image], reason, truth, rows))
+
+    curves = {}
+    if len(levels) > 1:
+        by_method = [[each for each in evaluation.summary if each.method == label] for label in labels]
+        for metric in METRICS:
+            means = [[getattr(each, metric) for each in summaries] for summaries in by_method]
+            curves[metric] = plots.noise_curve(metric, levels, means)
     distributions = [
         {
-            metric: plots.distribution(metric, rows[metric], table.labels)
-            for metric in METRICS
-            if np.isfinite(rows[metric]).any()
+            metric: plots.distribution(metric, values[:, level], labels)
+            for metric, values in scores.items()
+            if np.isfinite(values[:, level]).any()
         }
-        for rows in table.scores.swapaxes(0, 1)
+        for level in range(len(levels))
     ]
     write_page(
         path,
         "evaluation.html",
         evaluation=evaluation,
-        table=table,
         instrument=instrument_fields(evaluation.instrument)[0],
         metrics={metric: plots.TITLES[metric] for metric in METRICS},
-        symbols={label: plots.symbol(method) for method, label in enumerate(table.labels)},
-        usual_level=gallery.usual_level(table.levels),
+        symbols={label: plots.symbol(method) for method, label in enumerate(labels)},
+        usual_level=usual_level,
         curves=curves,
         distributions=distributions,
-        examples=examples,
-        error_limit=gallery.error_limit(examples),
-        error_scale=gallery.error_picture(np.linspace(-1, 1, 256)[None], 1),
+        gallery=gallery,
+        error_limit=_error_limit(gallery),
+        error_scale=error_picture(np.linspace(-1, 1, 256)[None], 1),
         coverage_factor=COVERAGE_FACTOR,
     )
 
 
-def write_rows(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
-    """A CSV file in which text stays text for a spreadsheet, and what is unknown is empty."""
-
-    def shown(value: object) -> object:
-        if isinstance(value, float | np.floating):
-            return "" if np.isnan(value) else f"{value:.6g}"
-        return cell(value) if isinstance(value, str) else value
-
-    plain = all(value.isascii() for row in rows for value in row.values() if isinstance(value, str))
-    with (
-        atomic_output(path) as temporary,
-        temporary.open("w", newline="", encoding="utf-8" if plain else "utf-8-sig") as file,
-    ):
-        csv.writer(file).writerows([rows[0], *(map(shown, row.values()) for row in rows)])
+def choose_examples(psnr: np.ndarray) -> dict[int, str]:
+    """Pick a typical, the hardest and the easiest image, by the median over methods of `psnr` (images, methods)."""
+    order = np.median(np.nan_to_num(psnr, posinf=1e3), axis=1).argsort().tolist()
+    if len(order) == 1:
+        return {0: "the only image"}
+    typical = {order[len(order) // 2]: "a typical image"} if len(order) > 2 else {}
+    return typical | {order[0]: "the hardest image", order[-1]: "the easiest image"}
 
 
-def write_page(path: Path, template: str, **contents: object) -> None:
-    page = _environment().get_template(template).render(version=__version__, **contents)
-    with atomic_output(path) as temporary:
-        temporary.write_text(page, encoding="utf-8")
-
-
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("sparsight.evaluation"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=_shown,
-    )
-    texts = (wording.number, wording.interval, wording.duration, wording.budget, level_name)
-    environment.filters |= {each.__name__: each for each in (*texts, gallery.picture, gallery.error_picture)}
-    return environment
-
-
-def _shown(value: object) -> object:
-    if not isinstance(value, str) or isinstance(value, Markup) or value.isprintable():
-        return value
-    return visible(value)
+def _error_limit(gallery: Sequence[GalleryImage]) -> float:
+    """The shared error scale ends at the middle method's 99th percentile, so that no one method sets it."""
+    errors = np.abs([[row["example"].image - each.truth for row in each.rows] for each in gallery])
+    percentiles = np.percentile(errors, 99, axis=(0, 2, 3))
+    return float(f"{np.quantile(percentiles, 0.5, method='lower'):.1g}") or 0.1

@@ -1,24 +1,26 @@
-"""Means over images with their confidence intervals, and paired differences between methods."""
+"""The statistics of scores are means over images with confidence intervals, and paired differences."""
 
 import math
+import warnings
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import stats
 
-from sparsight.evaluation.table import Table
+from sparsight.evaluation.score_table import METRICS, SCORES
 
-METRICS = ("psnr", "ssim", "rmse", "chi2")
 CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True)
 class Mean:
-    """The mean of `count` finite values, its Student's t interval, and the two-sided p-value against a mean of zero.
+    """This is the mean of `count` finite values, with its Student's t interval and its two-sided p-value against zero.
 
-    What too few values leave undefined is NaN. `infinite` values are counted apart; if there are no others, so is the
-    mean infinite.
+    What too few values leave undefined is NaN. `infinite` values are counted apart; if there are no others, the mean
+    is infinite too.
     """
 
     mean: float
@@ -29,21 +31,43 @@ class Mean:
     infinite: int
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "Mean":
+    def of(cls, given: ArrayLike) -> "Mean":
+        values = np.asarray(given, float)
         finite, infinite = values[np.isfinite(values)], values[np.isinf(values)]
-        count = len(finite)
-        if count < 2:
-            mean = finite[0] if count else infinite[0] if len(set(infinite)) == 1 else math.nan
-            return cls(float(mean), math.nan, math.nan, math.nan, count, len(infinite))
-        mean, error = float(finite.mean()), float(finite.std(ddof=1)) / math.sqrt(count)
-        reach = float(stdtrit(count - 1, (1 + CONFIDENCE) / 2)) * error
-        p = 2 * float(stdtr(count - 1, -abs(mean) / error)) if error else float(mean == 0)
-        return cls(mean, mean - reach, mean + reach, p, count, len(infinite))
+        counts = len(finite), len(infinite)
+        if len(finite) == 0:
+            mean = float(infinite[0]) if len(set(infinite)) == 1 else math.nan
+            return cls(mean, math.nan, math.nan, math.nan, *counts)
+        mean = float(finite.mean())
+        if len(finite) == 1:
+            return cls(mean, math.nan, math.nan, math.nan, *counts)
+        if np.ptp(finite) == 0:
+            return cls(mean, mean, mean, float(mean == 0), *counts)
+        # SciPy warns of values that are nearly equal, which only makes the interval narrow.
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            test = stats.ttest_1samp(finite, 0)
+        low, high = test.confidence_interval(CONFIDENCE)
+        return cls(mean, float(low), float(high), float(test.pvalue), *counts)
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """These are the `scores` of one method in one case, with a row for each image."""
+
+    scores: pd.DataFrame
+
+    def mean(self, metric: str, against: "Scored | None" = None) -> Mean:
+        """The mean of a metric, or of its difference, image by image, from that of other scores."""
+        values = self.scores[metric].to_numpy()
+        if against is None:
+            return Mean.of(values)
+        with np.errstate(invalid="ignore"):
+            return Mean.of(values - against.scores[metric].to_numpy())
 
 
 @dataclass(frozen=True)
 class Summary:
-    """A method at a noise level. `seconds` is the median for a frame, and the calls are means."""
+    """A summary describes one method at one noise level. `seconds` is the median for a frame; the calls are means."""
 
     method: str
     snr: float
@@ -60,7 +84,7 @@ class Summary:
 
 @dataclass(frozen=True)
 class Difference:
-    """`method` minus `against`, image by image. `wins` counts the images on which its PSNR is the higher."""
+    """A difference is `method` minus `against`, image by image. `wins` counts the images where its PSNR is higher."""
 
     method: str
     against: str
@@ -72,30 +96,28 @@ class Difference:
     wins: int
 
 
-def summarise(table: Table) -> list[Summary]:
+def summarise(scores: pd.DataFrame) -> list[Summary]:
+    """Summarise each method at each level, in the table's order."""
     return [
         Summary(
-            label,
-            snr,
-            **{name: Mean.of(rows[name]) for name in (*METRICS, "coverage")},
-            seconds=float(np.median(rows["seconds"])),
+            method,
+            float(snr),
+            **{name: Mean.of(rows[name]) for name in SCORES},
+            seconds=float(rows["seconds"].median()),
             forward_calls=float(rows["forward_calls"].mean()),
             adjoint_calls=float(rows["adjoint_calls"].mean()),
             converged=int(rows["converged"].sum()),
         )
-        for level, snr in enumerate(table.levels)
-        for label, rows in zip(table.labels, table.scores[:, level].T, strict=True)
+        for (snr, method), rows in scores.groupby(["snr", "method"], sort=False)
     ]
 
 
-def compare(table: Table) -> list[Difference]:
-    """Every pair of methods at every level, the later minus the earlier."""
+def compare(scores: pd.DataFrame) -> list[Difference]:
+    """Compare every pair of methods at every level, the later minus the earlier."""
     found = []
-    for level, snr in enumerate(table.levels):
-        for (against, first), (method, second) in combinations(
-            zip(table.labels, table.scores[:, level].T, strict=True), 2
-        ):
-            with np.errstate(invalid="ignore"):
-                means = {name: Mean.of(second[name] - first[name]) for name in METRICS}
-            found.append(Difference(method, against, snr, **means, wins=int((second["psnr"] > first["psnr"]).sum())))
+    for snr, level in scores.groupby("snr"):
+        for (against, first), (method, second) in combinations(level.groupby("method", sort=False), 2):
+            means = {name: Scored(second).mean(name, Scored(first)) for name in METRICS}
+            wins = np.count_nonzero(second["psnr"].to_numpy() > first["psnr"].to_numpy())
+            found.append(Difference(method, against, float(snr), **means, wins=int(wins)))
     return found

@@ -1,1 +1,1 @@
-"""Comparing SPIDER layouts, and searching for better ones, with no training."""
+"""A design compares SPIDER layouts, or searches for better ones, with no training."""

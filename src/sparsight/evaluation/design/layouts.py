@@ -1,4 +1,4 @@
-"""The layouts of a comparison. Nothing here imports torch."""
+"""These functions choose the layouts that `design` compares. Nothing here imports torch."""
 
 import json
 import os
@@ -8,6 +8,7 @@ from typing import Any
 
 from sparsight.errors import InputError
 from sparsight.files.instrument_spec import read_instrument
+from sparsight.instruments.base import Instrument
 from sparsight.instruments.spider import Spider
 
 Spec = Spider | str | os.PathLike[str]
@@ -17,13 +18,14 @@ MAX_LAYOUTS = 50
 def choose_layouts(
     specs: Sequence[Spec] | Mapping[str, Spec], sweep: tuple[str, Sequence[Any]] | None
 ) -> tuple[dict[str, Spider], list[str]]:
-    """Layouts by name, all on the first one's pixels so that they see the same scene, and what to tell the user."""
-    if isinstance(specs, str | os.PathLike | Spider):
+    """Give the layouts by name, all on the first one's pixels so that they see the same scene, and any warnings."""
+    if isinstance(specs, str | os.PathLike | Instrument):
         raise InputError("give the layouts as a list, even if there is one")
     named = specs.items() if isinstance(specs, Mapping) else [(_name(spec, n), spec) for n, spec in enumerate(specs, 1)]
     layouts: dict[str, Spider] = {}
     for name, spec in named or [("spider", "spider")]:
-        if not isinstance(spider := spec if isinstance(spec, Spider) else read_instrument(spec), Spider):
+        spider = spec if isinstance(spec, Instrument) else read_instrument(spec)
+        if not isinstance(spider, Spider):
             raise InputError(f"{spec}: it is of kind {spider.kind}, and design compares SPIDER layouts: give those")
         layouts[f"{name} ({len(layouts) + 1})" if name in layouts else name] = spider
     if sweep is not None:
@@ -68,4 +70,4 @@ def as_toml(spider: Spider) -> str:
 
 
 def _name(spec: Spec, number: int) -> str:
-    return f"layout {number}" if isinstance(spec, Spider) else Path(spec).stem
+    return f"layout {number}" if isinstance(spec, Instrument) else Path(spec).stem

@@ -1,1 +1,1 @@
-"""Studies: methods trained on equal budgets and compared, over a grid of instruments, noise and pairs."""
+"""A study trains methods on equal budgets, and compares them over a grid of instruments, noise and pairs."""

@@ -1,36 +1,28 @@
-"""A study's results as one self-contained HTML page, and as a CSV file."""
+"""The report of a study is one HTML page and a CSV file."""
 
-from pathlib import Path
+from sparsight.evaluation.output import plots
+from sparsight.evaluation.output.csv_file import write_table
+from sparsight.evaluation.output.page import write_page
+from sparsight.evaluation.study.result import METRICS, Study
 
-from sparsight.evaluation import plots
-from sparsight.evaluation.report import write_page, write_rows
-from sparsight.evaluation.study.run import EXAMPLES, METRICS, Outcome
 
-
-def write_study(page: Path, table: Path, outcome: Outcome) -> None:
-    names, by_method = [case.name for case in outcome.cases], list(zip(*outcome.rows, strict=True))
-    write_rows(
-        table,
-        [
-            {"case": name, "method": row.label, "image": image, **dict(zip(METRICS, scores, strict=True))}
-            for name, rows in zip(names, outcome.rows, strict=True)
-            for row in rows
-            for image, scores in enumerate(zip(*row.scores.values(), strict=True))
-        ],
-    )
+def write_study(study: Study) -> None:
+    page, table = study.files
+    write_table(table, study.scores)
+    names = [case.name for case in study.cases]
+    by_method = list(zip(*(case.methods for case in study.cases), strict=True))
     write_page(
         page,
         "study.html",
-        outcome=outcome,
+        study=study,
         metrics={metric: plots.TITLES[metric] for metric in METRICS},
         symbols=[plots.symbol(method) for method in range(len(by_method))],
         trends={
-            metric: plots.trend(metric, names, [[row.mean(metric) for row in rows] for rows in by_method])
+            metric: plots.trend(metric, names, [[each.mean(metric) for each in results] for results in by_method])
             for metric in METRICS
         },
         curves=[
-            plots.learning_curves({method: row.curve for method, row in enumerate(rows) if len(row.curve)})
-            for rows in outcome.rows
+            plots.learning_curves({method: each.curve for method, each in enumerate(case.methods) if len(each.curve)})
+            for case in study.cases
         ],
-        examples=EXAMPLES,
     )

@@ -1,4 +1,4 @@
-"""The plots of a report, as SVG data URIs. Each is small enough for a narrow screen."""
+"""The plots of a report are SVG data URIs. Each is small enough for a narrow screen."""
 
 import io
 import math
@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from sparsight.errors import visible
-from sparsight.evaluation.gallery import data_uri
+from sparsight.evaluation.output.pictures import data_uri
 from sparsight.evaluation.statistics import Mean
 
 TITLES = {"psnr": "PSNR (dB)", "ssim": "SSIM", "rmse": "RMSE", "chi2": "reduced χ²"}
@@ -28,12 +28,12 @@ _STYLE = {"svg.fonttype": "none", "text.parse_math": False, "font.size": 9, "axe
 
 
 def symbol(method: int) -> tuple[str, str]:
-    """A method's colour, and its marker as a character."""
+    """Give a method's colour, and its marker as a character."""
     return _COLOURS[method % len(_COLOURS)], _MARKERS[_marker(method)]
 
 
 def distribution(metric: str, scores: np.ndarray, labels: Sequence[str]) -> str:
-    """A box and a strip of points for each column of `scores` (images, methods). Only finite scores are drawn."""
+    """Draw a box and a strip of points for each column of `scores` (images, methods). Only finite scores are drawn."""
     with _axes(height=0.7 + 0.42 * len(labels)) as axes:
         axes.use_sticky_edges = False
         for method, column in enumerate(scores.T):
@@ -58,7 +58,7 @@ def distribution(metric: str, scores: np.ndarray, labels: Sequence[str]) -> str:
 
 
 def noise_curve(metric: str, levels: Sequence[float], means: Sequence[Sequence[Mean]]) -> str:
-    """`means[method][level]`, with their intervals, against rising `levels`. No noise stands apart, on the right."""
+    """Draw `means[method][level]` and their intervals against rising `levels`. No noise stands apart, on the right."""
     places = np.array(levels)
     noisy = np.isfinite(places)
     places[~noisy] = places[noisy].max() + (np.ptp(places[noisy]) / 4 or 10)
@@ -86,7 +86,7 @@ def noise_curve(metric: str, levels: Sequence[float], means: Sequence[Sequence[M
 
 
 def trend(metric: str, cases: Sequence[str], means: Sequence[Sequence[Mean]]) -> str:
-    """`means[method][case]`, with their intervals, in a row for each case."""
+    """Draw `means[method][case]` and their intervals, in a row for each case."""
     with _axes(height=0.8 + (0.16 + 0.05 * len(means)) * len(cases)) as axes:
         for method, row in enumerate(means):
             heights = np.arange(len(cases)) + 0.7 * ((method + 0.5) / len(means) - 0.5)
@@ -102,9 +102,10 @@ def trend(metric: str, cases: Sequence[str], means: Sequence[Sequence[Mean]]) ->
 
 
 def learning_curves(curves: Mapping[int, np.ndarray]) -> str:
-    """For each method, rows of images seen, PSNR on held-out pairs (solid) and on training pairs (dashed)."""
+    """Draw each method's curve, whose rows are images seen, held-out PSNR (solid) and training PSNR (dashed)."""
     with _axes(height=2.9) as axes:
-        for method, (images, held_out, training) in ((method, rows[1:].T) for method, rows in curves.items()):
+        for method, rows in curves.items():
+            images, held_out, training = rows[1:].T
             axes.plot(images, held_out, marker=_marker(method), markersize=3, color=symbol(method)[0])
             axes.plot(images, training, "--", color=symbol(method)[0], linewidth=1)
         axes.set(xlabel="images seen", ylabel=TITLES["psnr"])
@@ -117,7 +118,7 @@ def _marker(method: int) -> str:
 
 
 def _short(label: str) -> str:
-    """At most three short lines. Labels tend to differ at their ends, so the middle goes."""
+    """Fit a label on three short lines. Labels tend to differ at their ends, so the middle goes."""
     text = visible(label)
     return textwrap.fill(text if len(text) <= 44 else f"{text[:16]}…{text[-27:]}", 20, break_on_hyphens=False)
 
@@ -128,7 +129,7 @@ def _wants_logarithm(metric: str, values: np.ndarray) -> bool:
 
 
 def _plain_logarithm(axes: Axes, name: str) -> None:
-    """The default labels of a logarithmic axis are mathematics."""
+    """Label a logarithmic axis with plain numbers, because the default labels need mathematical text."""
     axis = axes.xaxis if name == "x" else axes.yaxis
     low, high = axis.get_view_interval()
     axis.set_major_locator(LogLocator(subs=(1, 3) if high < 300 * low else (1,), numticks=6))
@@ -146,5 +147,6 @@ def _axes(height: float) -> Iterator[Axes]:
 def _encoded(axes: Axes) -> str:
     figure = axes.get_figure()
     assert isinstance(figure, Figure)
-    figure.savefig(buffer := io.BytesIO(), format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     return data_uri("svg+xml", buffer.getvalue())
