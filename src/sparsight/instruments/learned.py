@@ -56,7 +56,8 @@ class Learned(Instrument, Scan):
 
     def fitted(self, matrix: np.ndarray, offset: np.ndarray, gain: np.ndarray) -> Self:
         """A copy with the linear model that was fitted to its pairs."""
-        return type(self)(**self.model_dump() | {"matrix": matrix, "offset": offset, "gain": gain})
+        fields: dict[str, Any] = self.model_dump() | {"matrix": matrix, "offset": offset, "gain": gain}
+        return type(self)(**fields)
 
     def physics(self, settings: TransformSettings | None = None) -> "Physics":
         """Its physics is that of the matrix alone, so the values that it simulates need no offset or gain."""

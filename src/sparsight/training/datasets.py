@@ -72,7 +72,7 @@ class SimulatedData:
         generator = self._generator(_UPDATE_STREAM, step)
         method = self._methods[0]
         if len(self._methods) > 1 and generator.random() < self._recipe.layout_share:
-            method = self._methods[generator.integers(1, len(self._methods))]
+            method = self._methods[int(generator.integers(1, len(self._methods)))]
         known_noise = generator.random() >= self._recipe.unknown_noise
         return method, self._simulate_update(method, step, members, known_noise, device)
 

@@ -11,7 +11,6 @@ from torch import Tensor
 from sparsight.errors import InputError
 from sparsight.files.image_set import ImageSet
 from sparsight.instruments.base import Instrument
-from sparsight.instruments.identity import instrument_fields
 from sparsight.memory import require_memory
 from sparsight.methods.assembly import assemble
 from sparsight.methods.learned.base import TRAINING_BYTES_PER_PIXEL, Batch, LearnedMethod
@@ -105,10 +104,10 @@ def _layouts(instrument: Instrument, recipe: Recipe) -> list[Instrument]:
         return []
     if find_method(recipe.method).tied:
         raise InputError(f"{recipe.method} serves one instrument only: leave layouts out of the recipe")
-    fields, arrays = instrument_fields(instrument)
-    if not type(instrument)(**fields, **arrays).has_physics:
+    fields = dict(instrument)
+    if not type(instrument)(**fields).has_physics:
         raise InputError(
             f"layouts change an instrument's settings, but a {instrument.kind} instrument is made of code, which "
             "settings cannot change: leave layouts out of the recipe"
         )
-    return [type(instrument)(**fields | arrays | changes) for changes in recipe.layouts]
+    return [type(instrument)(**fields | changes) for changes in recipe.layouts]
