@@ -50,7 +50,7 @@ class Masked(ss.Instrument):
     count: int = int(KEPT.sum())
 
     def make_operator(self):
-        return Masking()
+        return Masking().requires_grad_(False)
 
 
 INSTRUMENTS = {
@@ -103,7 +103,7 @@ def test_the_other_methods_train_too(method, options, instrument, images):
 
 
 def test_it_serves_as_the_nominal_instrument_of_pairs(instrument, images):
-    pairs = 1.3 * ss.simulate(instrument, images[:30], 30, seed=0).as_recorded, images[:30]
+    pairs = 1.3 * ss.simulate(instrument, images[:30], 45, seed=0).as_recorded, images[:30]
     blind, guided = (
         ss.train(pairs=pairs, instrument=each, method="wiener-net", **QUICK) for each in (None, instrument)
     )

@@ -49,6 +49,7 @@ class ForwardFit:
         return float(1 - unexplained / (total + 1e-300))
 
 
+@torch.no_grad()
 def fit_forward(rows: Tensor, images: Tensor, nominal: Operator | None) -> ForwardFit:
     """Fit `rows ≈ (factor · nominal + D) images + offset` to measurements (n, F) in float64 and images (n, H, W).
 
