@@ -96,13 +96,15 @@ class Learned(Instrument, Scan):
         return 1.0 if self.gain is None else float(np.median(self.gain[self.gain > 0]))
 
     def holds_frames(self, shape: tuple[int, ...], dtype: np.dtype) -> bool:
-        """Whether an array ends in whole frames as they were recorded, which still have to be made rows."""
-        rows = len(self.frame) == 1 and not self.complex_frames
-        return not rows and shape[-len(self.frame) :] == self.frame and (dtype.kind == "c") == self.complex_frames
+        """Whether an array ends in frames that still have to be made rows. Complex ones may be flat already."""
+        as_recorded = shape[-len(self.frame) :] == self.frame
+        if self.complex_frames:
+            return dtype.kind == "c" and (as_recorded or shape[-1:] == (math.prod(self.frame),))
+        return dtype.kind != "c" and as_recorded and len(self.frame) > 1
 
     def rows(self, frames: np.ndarray) -> np.ndarray:
         """(..., *frame) → (..., count). A complex value gives its two parts, and a flag or a sigma goes to both."""
-        flat = super().rows(frames)
+        flat = super().rows(frames) if frames.shape[-len(self.frame) :] == self.frame else frames
         if flat.dtype.kind == "c":
             return np.ascontiguousarray(flat, np.complex128).view(np.float64)
         return np.repeat(flat, 2, axis=-1) if self.complex_frames else flat
