@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import sparsight as ss
-from sparsight.files import npy
 from sparsight.files.observations import open_recording, write_parts
 
 SPIDER = ss.Spider(spokes=3, lenslets=4, bins=2, shape=(8, 9))
@@ -57,9 +56,8 @@ def test_stored_format_1_files_open_whole():
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_parts_add_up_to_the_file_however_it_is_stored(tmp_path, monkeypatch, seed):
+def test_parts_add_up_to_the_file_however_it_is_stored(tmp_path, seed):
     random = np.random.default_rng(seed)
-    monkeypatch.setattr(npy, "_BYTES_PER_PASS", 500)
     shape = (*random.integers(1, 6, random.integers(4)).tolist(), M)
 
     def broadcastable():
@@ -106,8 +104,7 @@ def test_parts_written_in_turn_make_one_file(tmp_path):
 
 @pytest.mark.parametrize("writer", [np.savez, np.savez_compressed])
 @pytest.mark.parametrize("order", ["C", "F"])
-def test_a_long_file_is_never_held_in_memory(tmp_path, monkeypatch, writer, order):
-    monkeypatch.setattr(npy, "_BYTES_PER_PASS", 2**21)
+def test_a_long_file_is_never_held_in_memory(tmp_path, writer, order):
     values = np.ones((100_000, M), complex, order=order)
     recording = open_recording(save(tmp_path / "a.npz", values, writer))
     tracemalloc.start()

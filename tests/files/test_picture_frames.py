@@ -242,3 +242,18 @@ def test_a_stored_convolution_opens_whole():
     found = ss.read(Path(__file__).with_name("stored") / "convolution-1.npz")
     assert found.instrument == ss.Convolution([[0.25, 0.75]], (2, 3), dark=34, binning=4)
     assert found.as_recorded.tolist() == [[0, 1, 2], [3, 4, 5]] and found.sigma == 0.5
+
+
+def every_other_row(images):
+    return images[:, ::2]
+
+
+def test_a_stored_custom_observation_takes_the_operator_that_it_describes(tmp_path):
+    mine, stored = ss.Custom(every_other_row, (4, 3)), Path(__file__).with_name("stored") / "custom-1.npz"
+    ss.write(tmp_path / "a.npz", ss.read(stored, mine))
+    for path in (stored, tmp_path / "a.npz"):
+        assert not ss.read(path).instrument.has_physics
+        found = ss.read(path, mine)
+        assert found.instrument is mine and found.as_recorded.tolist() == [[0, 1, 2], [3, 4, 5]]
+        with pytest.raises(ss.InputError, match="another operator"):
+            ss.read(path, ss.Custom(lambda images: images[:, 1::2], (4, 3)))

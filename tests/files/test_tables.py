@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from sparsight.errors import InputError
-from sparsight.files.tables import read_table
+from sparsight.files.tables.reader import read_table
 
 VALUES = np.round(np.random.default_rng(0).normal(0, 900, (40, 3)), 4)
 NAMES = ("time", "signal", "monitor")

@@ -1,4 +1,4 @@
-"""Outputs that appear whole or not at all, and the checks to make on them before any work."""
+"""Outputs appear whole or not at all, and are checked before any work is done."""
 
 import errno
 import os
@@ -38,7 +38,7 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def atomic_output(path: Path) -> Iterator[Path]:
-    """A temporary path beside `path`, which replaces it when the block ends well and is removed otherwise."""
+    """Give a temporary path beside `path`, which replaces it when the block ends well and is removed otherwise."""
     with writing(path):
         target = _target(path)
         temporary = target.with_name(f".{secrets.token_hex(6)}.partial{path.suffix}")
@@ -95,7 +95,7 @@ def require_space(path: Path, needed: int) -> None:
 
 
 def _target(path: Path) -> Path:
-    """The file to replace: a link is written through, and a folder, a device or a read-only file is refused."""
+    """Find the file to replace. A link is written through, and a folder, a device or a read-only file is refused."""
     if path.exists():
         if not path.is_file():
             raise OutputError(f"{path}: it is a {'folder' if path.is_dir() else 'device or pipe'}: name a file")

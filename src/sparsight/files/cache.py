@@ -1,4 +1,4 @@
-"""Arrays that are slow to compute, kept in the user's cache folder."""
+"""Arrays that are slow to compute are kept in the user's cache folder."""
 
 import os
 import zipfile
@@ -22,7 +22,7 @@ def cache_folder() -> Path:
 
 
 def cached_arrays(key: str, compute: Callable[[], Arrays]) -> Arrays:
-    """The arrays stored under `key`, computed first if they are missing or damaged.
+    """Return the arrays stored under `key`, computed first if they are missing or damaged.
 
     A second process that wants the same key waits for the first. A cache that cannot be written only costs time.
     """

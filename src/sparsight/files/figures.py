@@ -1,4 +1,4 @@
-"""Matplotlib figures as files."""
+"""Matplotlib figures are written here as files."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING

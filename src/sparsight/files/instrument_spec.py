@@ -12,11 +12,11 @@ from typing import Any, get_args
 import numpy as np
 
 from sparsight.errors import InputError
+from sparsight.files.arrays import read_named_array
 from sparsight.files.images.input import PICTURE_SUFFIXES, read_image
 from sparsight.files.lab.pattern_input import read_order, read_patterns
 from sparsight.files.picture_frames import read_psf_picture
 from sparsight.files.reading import first_bytes, reading
-from sparsight.files.variables import read_named_array
 from sparsight.instruments.base import Instrument
 from sparsight.instruments.convolution import Convolution
 from sparsight.instruments.kinds import KINDS, build_instrument

@@ -1,11 +1,13 @@
-"""NumPy's .npy format, alone or inside an .npz archive, read and written in parts. Pickles are never loaded."""
+"""NumPy's .npy arrays are read and written here in parts, alone or inside an .npz archive. No pickle is loaded."""
 
 import math
+import shutil
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO, Self
 
 import numpy as np
@@ -15,12 +17,12 @@ from sparsight.errors import InputError
 from sparsight.files.reading import PICKLE_REFUSAL
 from sparsight.memory import require_memory
 
-# A column-major file scatters each frame over its whole length, so one pass gathers this many bytes of frames.
-_BYTES_PER_PASS = 2**26
-
 
 class StoredArray:
-    """An array on disk, known by its header. Parts are read, not mapped: mapped pages count as memory in use."""
+    """A stored array is an array on disk that is known by its header.
+
+    Its parts are read and not mapped where they can be, since mapped pages count as memory in use.
+    """
 
     def __init__(self, opener: Callable[[], AbstractContextManager[IO[bytes]]], size: int) -> None:
         self._open = opener
@@ -51,38 +53,37 @@ class StoredArray:
             return npy_format.read_array(file)
 
     def parts(self, leading: int, count: int) -> Iterator[np.ndarray]:
-        """Arrays of up to `count` frames each, where the first `leading` axes number the frames in row-major order."""
-        frames, frame_shape = math.prod(self.shape[:leading]), self.shape[leading:]
+        """Yield up to `count` frames at a time, where the first `leading` axes number the frames in row-major order."""
         if self._column_major:
-            # An archive's checksum is compared only when a member is read straight through.
-            with self._open() as file:
-                while file.read(2**20):
-                    pass
-            step = count * max(1, _BYTES_PER_PASS * frames // (self.nbytes * count))
-            for first in range(0, frames, step):
-                block = self._gather(leading, np.arange(first, min(first + step, frames)))
-                yield from (block[start : start + count].copy() for start in range(0, len(block), count))
+            with self._mapped() as mapped:
+                yield from gather_frames(mapped, leading, count)
             return
+        frames, frame_shape = math.prod(self.shape[:leading]), self.shape[leading:]
         with self._open() as file:
             # Seeking in an archive would switch off its checksum.
             file.read(self._start)
             for first in range(0, frames, count):
-                yield self._take(file, min(count, frames - first) * math.prod(frame_shape)).reshape(-1, *frame_shape)
+                elements = min(count, frames - first) * math.prod(frame_shape)
+                data = file.read(elements * self.dtype.itemsize)
+                yield np.frombuffer(data, self.dtype, elements).reshape(-1, *frame_shape)
 
-    def _gather(self, leading: int, wanted: np.ndarray) -> np.ndarray:
-        """The `wanted` frames of a column-major array, which stores one sample of every frame after another."""
-        outer, inner = self.shape[:leading] or (1,), self.shape[leading:]
-        places = np.ravel_multi_index(np.unravel_index(wanted, outer), outer, order="F")
-        low, high = int(places.min()), int(places.max()) + 1
-        block = np.empty((math.prod(inner), len(wanted)), self.dtype)
-        with self._open() as file:
-            for sample, row in enumerate(block):
-                file.seek(self._start + (sample * math.prod(outer) + low) * self.dtype.itemsize)
-                row[:] = self._take(file, high - low)[places - low]
-        return block.reshape(*inner[::-1], -1).T
+    @contextmanager
+    def _mapped(self) -> Iterator[np.ndarray]:
+        """Map a column-major array, whose frames are scattered over the file. An archive's is unpacked first."""
+        with self._open() as file, TemporaryFile() as unpacked:
+            is_packed = isinstance(file, zipfile.ZipExtFile)
+            if is_packed:
+                shutil.copyfileobj(file, unpacked)
+            yield np.memmap(unpacked if is_packed else file, self.dtype, "r", self._start, self.shape, "F")
 
-    def _take(self, file: IO[bytes], count: int) -> np.ndarray:
-        return np.frombuffer(file.read(count * self.dtype.itemsize), self.dtype, count)
+
+def gather_frames(array: np.ndarray, leading: int, count: int) -> Iterator[np.ndarray]:
+    """Yield copies of up to `count` frames at a time, from an array whose first `leading` axes number the frames."""
+    if not leading:
+        array, leading = array[None], 1
+    frames = math.prod(array.shape[:leading])
+    for first in range(0, frames, count):
+        yield array[np.unravel_index(np.arange(first, min(first + count, frames)), array.shape[:leading])]
 
 
 @contextmanager
@@ -97,6 +98,6 @@ def write_header(file: IO[bytes], shape: tuple[int, ...], dtype: str) -> None:
 
 
 def archive_members(path: Path) -> dict[str, zipfile.ZipInfo]:
-    """The arrays of an .npz file, by name."""
+    """List the members of an .npz file, by the names that NumPy gives them."""
     with zipfile.ZipFile(path) as archive:
         return {member.filename.removesuffix(".npy"): member for member in archive.infolist()}

@@ -1,4 +1,4 @@
-"""sparsight's own observation file: a plain .npz archive that holds its instrument.
+"""sparsight's own observation file is a plain .npz archive that holds its instrument.
 
 Format 1 has `format` (an integer), `instrument` (JSON text), `instrument.<name>` for the instrument's arrays, `values`,
 and `sigma`, `flags` and `sky` (JSON text) where there are some. Every later release must go on reading it.
@@ -15,9 +15,12 @@ from sparsight.data.observation import Observation
 from sparsight.data.sky import Sky
 from sparsight.errors import InputError
 from sparsight.files.atomic import atomic_output
+from sparsight.files.bare_values import open_bare_values
+from sparsight.files.lab.log_options import LogOptions
 from sparsight.files.npy import StoredArray, archive_members, write_header
 from sparsight.files.reading import PICKLE_REFUSAL
 from sparsight.files.recording import Recording
+from sparsight.instruments.base import Instrument
 from sparsight.instruments.identity import instrument_fields
 from sparsight.instruments.kinds import build_instrument
 
@@ -25,11 +28,17 @@ FORMAT = 1
 _INSTRUMENT = "instrument."
 
 
-def open_npz(path: Path) -> Recording:
+def open_npz(path: Path, instrument: Instrument | None, options: LogOptions) -> Recording:
+    """Open an observation file. Any other archive is bare values, like a MATLAB file, if there is an instrument."""
     members = archive_members(path)
+    is_pickle = any(name.endswith(".pkl") for name in members)
+    is_observation = "values" in members and ("format" in members or "instrument" in members)
+    if instrument is not None and not (is_observation or is_pickle):
+        return open_bare_values(path, instrument, options)
+    options.allow_only()
     if members.keys() >= {"measurements", "images"}:
         raise InputError("it holds pairs, not an observation: give it to `sparsight train --pairs`")
-    if any(name.endswith(".pkl") for name in members):
+    if is_pickle:
         raise InputError(f"it is a PyTorch pickle; {PICKLE_REFUSAL}")
 
     def stored(name: str) -> StoredArray:
@@ -40,7 +49,8 @@ def open_npz(path: Path) -> Recording:
             )
         return StoredArray.from_archive(path, members[name])
 
-    if (version := stored("format").read().item()) != FORMAT:
+    version = stored("format").read().item()
+    if version != FORMAT:
         if isinstance(version, int) and version > FORMAT:
             raise InputError(f"its format, {version}, is newer than this release reads ({FORMAT}): upgrade sparsight")
         raise ValueError(f"there is no format {version!r}")
@@ -48,10 +58,8 @@ def open_npz(path: Path) -> Recording:
     found = {name: stored(name) for name in members}
     fields = json.loads(stored("instrument").read().item())
     arrays = {name.removeprefix(_INSTRUMENT): found[name].read() for name in found if name.startswith(_INSTRUMENT)}
-    own, sky = (
-        build_instrument(fields | arrays),
-        Sky(**json.loads(found["sky"].read().item())) if "sky" in found else None,
-    )
+    own = build_instrument(fields | arrays)
+    sky = Sky(**json.loads(found["sky"].read().item())) if "sky" in found else None
     return Recording(path, own, stored("values"), found.get("sigma"), found.get("flags"), sky=sky)
 
 

@@ -1,4 +1,4 @@
-"""Observations to and from files. A new format is one module and one row in a table here."""
+"""Observations are read from files and written to them here. A new format is one module and one row in a table here."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -10,31 +10,33 @@ from typing import Any
 from sparsight.data.observation import Observation
 from sparsight.errors import InputError
 from sparsight.files.atomic import check_output
+from sparsight.files.bare_values import open_bare_values
 from sparsight.files.images.input import PICTURE_SUFFIXES
 from sparsight.files.instrument_spec import read_instrument
 from sparsight.files.lab.log_options import NO_OPTIONS, LogOptions
+from sparsight.files.npz import open_npz
 from sparsight.files.picture_frames import open_pictures, picture_shape
 from sparsight.files.reading import first_bytes, reading
 from sparsight.files.recording import Recording
-from sparsight.files.tables import TABLE_SUFFIXES
+from sparsight.files.tables.reader import TABLE_SUFFIXES
 from sparsight.files.telescope.settings import NO_SETTINGS, VisibilitySettings
 from sparsight.instruments.base import Instrument, require_instrument
 from sparsight.instruments.identity import differences
 from sparsight.instruments.interferometer import Interferometric
 from sparsight.settings import refuse_unknown
 
-# Imported on use. A reader maps (path, instrument or None, log options) to a `Recording`; a writer takes
-# (path, shape, parts).
-READERS = {".npz": "bare_values:open_archive", ".npy": "bare_values:open_npy", ".mat": "bare_values:open_arrays"}
-READERS |= dict.fromkeys(TABLE_SUFFIXES, "bare_values:open_table")
+Reader = Callable[[Path, Instrument | None, LogOptions], Recording]
+
+READERS: dict[str, Reader] = {".npz": open_npz} | dict.fromkeys((".npy", ".mat", *TABLE_SUFFIXES), open_bare_values)
 TELESCOPE_SUFFIXES = (".uvfits", ".uvf", ".uvp", ".oifits", ".fits", ".fit", ".vis", ".ms")
+# A writer takes (path, shape, parts). It is imported on use, since UVFITS needs astropy.
 WRITERS = {".npz": "npz:write_npz", ".uvfits": "telescope.uvfits_output:write_uvfits"}
 
 
 def read(
     path: str | os.PathLike[str], instrument: Instrument | str | os.PathLike[str] | None = None, **options: Any
 ) -> Observation:
-    """The observation in a file. Bare values need an `instrument`: an object, "spider" or a TOML file.
+    """Read the observation in a file. Bare values need an `instrument`: an object, "spider" or a TOML file.
 
     Other keywords are those of `VisibilitySettings`, for a telescope's file, or of `LogOptions`, for a detector's log.
     """
@@ -54,7 +56,7 @@ def open_recording(
     log: LogOptions = NO_OPTIONS,
     sky: VisibilitySettings = NO_SETTINGS,
 ) -> Recording:
-    """A file's frames, not yet read. `instrument` must agree with the file's own; `default` serves if it has none."""
+    """Open a file's frames. An `instrument` must agree with the file's own, and `default` serves if it has none."""
     with reading(path, f"{path.suffix} file"):
         if instrument is not None:
             require_instrument(instrument)
@@ -62,7 +64,8 @@ def open_recording(
         if holds_visibilities(path, instrument or default):
             from sparsight.files.telescope.opening import open_visibilities
 
-            if stated := [name for name in log.stated if name != "decimal"]:
+            stated = [name for name in log.stated if name != "decimal"]
+            if stated:
                 raise InputError(
                     f"it is read as visibilities, so --{stated[0]} does not apply: name the camera, if any"
                 )
@@ -74,13 +77,16 @@ def open_recording(
                     f"it is not a telescope's file, so --{sky.given[0].replace('_', '-')} does not apply: leave it out"
                 )
             recording = reader(path, instrument or default, log)
-        if instrument is not None and instrument.stands_for(recording.instrument):
+        if instrument is None:
+            return recording
+        if instrument.stands_for(recording.instrument):
             return replace(recording, instrument=instrument)
-        if instrument is not None and (found := differences(recording.instrument, instrument)):
+        found = differences(recording.instrument, instrument)
+        if found:
             raise InputError(
                 f"its own instrument differs from the one given ({'; '.join(found)}): leave the instrument out"
             )
-    return recording
+        return recording
 
 
 def _reader(path: Path, instrument: Instrument | None) -> Callable[..., Recording]:
@@ -90,7 +96,7 @@ def _reader(path: Path, instrument: Instrument | None) -> Callable[..., Recordin
     first_bytes(path)
     suffix = path.suffix.lower()
     if suffix in READERS:
-        return resolve_name(f"sparsight.files.{READERS[suffix]}")
+        return READERS[suffix]
     if suffix not in PICTURE_SUFFIXES:
         known = ", ".join([*READERS, *(PICTURE_SUFFIXES if takes_pictures else TELESCOPE_SUFFIXES)])
         raise InputError(f"its suffix names no format of measurements: give one of {known}")
@@ -126,6 +132,6 @@ def write(path: str | os.PathLike[str], observation: Observation) -> None:
 
 
 def write_parts(path: Path, shape: tuple[int, ...], parts: Iterable[Observation]) -> None:
-    """`write` for an observation that is made a few frames at a time, and whose values come to `shape`."""
+    """Write an observation that is made a few frames at a time, and whose values come to `shape`."""
     check_output(path, suffixes=WRITERS)
     resolve_name(f"sparsight.files.{WRITERS[path.suffix.lower()]}")(path, shape, parts)

@@ -1,4 +1,4 @@
-"""Measurements together with the images that they were taken of."""
+"""Pairs are measurements together with the images that they were taken of."""
 
 import hashlib
 import os
@@ -12,15 +12,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sparsight.errors import InputError
+from sparsight.files.arrays import Misfit
 from sparsight.files.images.input import list_images, read_image
 from sparsight.files.images.pixels import to_unit
-from sparsight.files.lab.corrections import prepare, sums_are_steady
-from sparsight.files.lab.log_layout import Scans, Sheet, find_frames, find_scans
+from sparsight.files.lab.corrections import correct
+from sparsight.files.lab.detector_log import read_scans
 from sparsight.files.lab.log_options import NO_OPTIONS, LogOptions
-from sparsight.files.lab.logs import read_log
+from sparsight.files.lab.pair_sums import sums_are_steady
+from sparsight.files.lab.scans import Scans, Sheet, find_frames, find_scans
 from sparsight.files.npy import StoredArray, archive_members
 from sparsight.files.reading import PathLike, first_bytes, reading
-from sparsight.files.variables import Misfit
+from sparsight.files.recording import whole
 from sparsight.instruments.base import Instrument
 from sparsight.instruments.learned import Learned
 from sparsight.instruments.single_pixel import SinglePixel
@@ -29,7 +31,7 @@ from sparsight.memory import require_memory
 
 @dataclass(frozen=True)
 class Log:
-    """A file of measurements, and how to read it."""
+    """A log is a file of measurements, and how to read it."""
 
     path: PathLike
     options: LogOptions = NO_OPTIONS
@@ -40,7 +42,7 @@ PairSource = PathLike | tuple[ArrayLike | PathLike | Log, ArrayLike | PathLike]
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """`measurements` (n, ...) as recorded, float32 `images` (n, H, W), and the `files` that they came from.
+    """Pairs are `measurements` (n, ...) as recorded, float32 `images` (n, H, W), and the `files` that held them.
 
     `scan` has the keys of `Scan` by which a log's readings became the measurements.
     """
@@ -64,13 +66,14 @@ class Pairs:
 def read_pairs(
     source: PairSource, on_image: Callable[[float], None] = lambda _: None, instrument: Instrument | None = None
 ) -> Pairs:
-    """An .npz file of `measurements` and `images`; or the two apart, each an array or an .npy file.
+    """Read an .npz file of `measurements` and `images`; or the two apart, each an array or an .npy file.
 
     The images may also be a folder, in natural order (2 before 10). `on_image` is told the share that has been read.
     A file of measurements may be any detector's log, which is read as its `instrument` says.
     """
     if isinstance(source, str | os.PathLike):
-        with reading(path := Path(source), "file of pairs"):
+        path = Path(source)
+        with reading(path, "file of pairs"):
             first_bytes(path)
             members = archive_members(path)
             if missing := [name for name in ("measurements", "images") if name not in members]:
@@ -87,7 +90,8 @@ def read_pairs(
     if not isinstance(given, str | os.PathLike | Log):
         return Pairs(*_checked(_array(given, files, on_image), images), files)
     log = given if isinstance(given, Log) else Log(given)
-    with reading(path := Path(log.path), f"{path.suffix} file"):
+    path = Path(log.path)
+    with reading(path, f"{path.suffix} file"):
         first_bytes(path)
         measurements, scan = _logged(path, log.options, log.options.applied(instrument), len(np.atleast_1d(images)))
     return Pairs(*_checked(measurements, images), [path, *files], scan)
@@ -96,7 +100,7 @@ def read_pairs(
 def _logged(
     path: Path, options: LogOptions, instrument: Instrument | None, frames: int
 ) -> tuple[np.ndarray, dict[str, Any]]:
-    """The frames in a file, and the keys of `Scan` that they were prepared by."""
+    """Return the frames in a file, and the keys of `Scan` that they were prepared by."""
 
     def find(sheet: Sheet) -> Scans:
         if not isinstance(instrument, SinglePixel) or sheet.values.ndim > 2:
@@ -107,7 +111,7 @@ def _logged(
             raise Misfit(f"there are {found:,} scans and {frames:,} images: give one scan for each image")
         return scans
 
-    scans = read_log(path, options, find)
+    scans = read_scans(path, options, find)
     if scans.readings.ndim != 2 or scans.readings.dtype.kind not in "iuf":
         if options.scan_fields:
             raise InputError(f"its frames are not series of real readings: leave out --{options.stated[0]}")
@@ -116,9 +120,11 @@ def _logged(
     count = (length // (options.repeats or 1) - (options.blanks or 0)) // (1 + options.paired)
     if isinstance(instrument, SinglePixel):
         count, scan = instrument.count, instrument.scan_fields
-        scan |= {"drift": sums_are_steady(instrument)} if instrument.paired else {}
+        if instrument.paired:
+            scan["drift"] = sums_are_steady(instrument)
         # Patterns without a sign are their own positive halves.
-        scan |= {"readings": "single"} if instrument.readings == "positive" and not instrument.signed else {}
+        if instrument.readings == "positive" and not instrument.signed:
+            scan["readings"] = "single"
     # A model does not keep the patterns, and has to read later logs exactly as it does this one.
     learned = Learned(shape=(2, 2), frame=(max(count, 1),), **scan)
     if learned.scan_length(learned.count) != length:
@@ -126,10 +132,10 @@ def _logged(
             f"a scan has {length:,} readings, where {learned.scan_length(learned.count):,} would fit: check the "
             "instrument, --readings, --blanks and --repeats"
         )
-    found = prepare(scans, learned, options)
+    found = correct(path, scans, learned, options)
     for text in found.warnings:
         warnings.warn(f"{path}: {text}", stacklevel=4)
-    return found.values, scan
+    return whole(found.values), scan
 
 
 def _array(given: ArrayLike | PathLike, files: list[Path], on_image: Callable[[float], None]) -> np.ndarray:

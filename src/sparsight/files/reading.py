@@ -1,4 +1,4 @@
-"""What every reader shares: errors that name the file, the cause and the remedy."""
+"""Every reader uses these helpers, to raise errors that name the file, the cause and the remedy."""
 
 import os
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
 
 
 def first_bytes(path: Path) -> bytes:
-    """The start of a file, by which formats are told apart. Refuses what is missing, empty or a pickle."""
+    """Return the start of a file, by which formats are told apart. Refuse what is missing, empty or a pickle."""
     if not path.exists():
         raise InputError("no such file: check the path")
     if not path.is_file():

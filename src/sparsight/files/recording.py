@@ -1,4 +1,4 @@
-"""An observation that stays on disk, and is read whole or a few frames at a time."""
+"""A recording is an observation that may stay on disk, and is read whole or a few frames at a time."""
 
 import math
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ import numpy as np
 
 from sparsight.data.observation import Observation, check_broadcast, check_layout
 from sparsight.data.sky import Sky
-from sparsight.files.npy import StoredArray
+from sparsight.files.npy import StoredArray, gather_frames
 from sparsight.files.reading import reading
 from sparsight.instruments.base import Instrument
 
@@ -21,9 +21,25 @@ Array = StoredArray | np.ndarray
 _SAMPLES_PER_PART = 2**20
 
 
+@dataclass
+class Report:
+    """A report collects a recording's `notes` and `warnings` while it is read. Each text is kept once."""
+
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+
+
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """What a reader found in `path`. The arrays are those of `Observation`, each on disk or in memory.
+    """A recording is what a reader found in `path`. The arrays are those of `Observation`, each on disk or in memory.
 
     With `pairs`, the values are real, (..., M, 2): the real part, then the imaginary one. `notes` say what the
     reader did to the data, and `warnings` what the user should look into. `facts` are for `inspect`, and
@@ -49,7 +65,7 @@ class Recording:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of the values, with pairs made complex, (..., M)."""
+        """This is the shape of the values, with pairs made complex, (..., M)."""
         return self.values.shape[:-1] if self.pairs else self.values.shape
 
     @property
@@ -67,7 +83,7 @@ class Recording:
             return Observation(self._complex(whole(self.values)), self.instrument, sigma, flags, sky=self.sky)
 
     def parts(self, frames: int = _SAMPLES_PER_PART) -> Iterator[Observation]:
-        """Checked observations (n, M) of at most `frames` frames and about a million samples, in row-major order."""
+        """Yield checked observations (n, M) of at most `frames` frames and about a million samples, in order."""
         count = max(1, min(frames, _SAMPLES_PER_PART // self.instrument.count))
         frame_shape = self.values.shape[len(self.shape) - 1 :]
         with reading(self.path, "observation"):
@@ -95,12 +111,9 @@ class Recording:
     def _rows(self, array: Array, frame_shape: tuple[int, ...], count: int) -> Iterator[np.ndarray]:
         leading = len(array.shape) - len(frame_shape)
         if isinstance(array, StoredArray) and math.prod(array.shape[:leading]) == self.frames:
-            yield from array.parts(leading, count)
-            return
-        outer = self.shape[:-1] or (1,)
-        spread = np.broadcast_to(whole(array), (*outer, *frame_shape))
-        for first in range(0, self.frames, count):
-            yield spread[np.unravel_index(np.arange(first, min(first + count, self.frames)), outer)]
+            return array.parts(leading, count)
+        every_frame = np.broadcast_to(whole(array), (*self.shape[:-1], *frame_shape))
+        return gather_frames(every_frame, len(self.shape) - 1, count)
 
     def _complex(self, values: np.ndarray) -> np.ndarray:
         if not self.pairs:

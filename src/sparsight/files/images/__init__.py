@@ -1,1 +1,1 @@
-"""Images in and out."""
+"""Image files are read and written here."""

@@ -1,1 +1,1 @@
-"""The files of an optics lab: detector logs and patterns."""
+"""A single-pixel camera's files are handled here: its patterns, in and out, and its detector's log."""

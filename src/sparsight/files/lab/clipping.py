@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from sparsight.files.recording import Report
+
 _FULL_SCALES = [2**bits - 1 for bits in (8, 10, 12, 14, 15, 16, 23, 24)]
 # A plateau is a highest value that occurs this often, and twice as often as each of so many values below it.
 _PLATEAU = 3
@@ -17,6 +19,23 @@ def find_clipped(readings: np.ndarray, saturation: float | None) -> np.ndarray:
     if saturation is not None:
         return readings >= saturation if saturation > 0 else readings <= saturation
     return _at_upper_limit(readings) | _at_upper_limit(-readings)
+
+
+def report_clipped(clipped: np.ndarray, restored: int, report: Report) -> None:
+    """Warn of clipped readings, of which so many were `restored`."""
+    count = int(clipped.sum())
+    if not count:
+        return
+    if restored == count:
+        fate = "restored from the pair sums"
+    elif restored:
+        fate = f"{restored:,} of them restored from the pair sums"
+    else:
+        fate = "not to be trusted"
+    report.warn(
+        f"{count:,} of {clipped.size:,} readings {'is' if count == 1 else 'are'} clipped ({fate}): lower the light or "
+        "the gain, or state the detector's true limit with --saturation"
+    )
 
 
 def find_saturated(picture: np.ndarray, saturation: float | None) -> np.ndarray:

@@ -1,9 +1,9 @@
-"""What a user can say about a detector log when its file and its instrument leave a doubt."""
+"""These options are what a user can say about a detector's log when its file and its instrument leave a doubt."""
 
 from typing import Literal
 
 from sparsight.errors import InputError
-from sparsight.files.table_dialect import Mark
+from sparsight.files.tables.dialect import Mark
 from sparsight.instruments.base import Instrument
 from sparsight.instruments.kinds import build_instrument
 from sparsight.instruments.scan import Scan
@@ -38,6 +38,13 @@ class LogOptions(Scan):
     def stated(self) -> list[str]:
         return list(self.model_dump(exclude_defaults=True))
 
+    @property
+    def named_columns(self) -> list[str]:
+        """These are the names or numbers that `column` picks. There are none for `all`."""
+        if self.column in (None, "all", ("all",)):
+            return []
+        return [str(each) for each in self.column] if isinstance(self.column, tuple) else [str(self.column)]
+
     def allow_only(self, *names: str) -> None:
         """Refuse any other option, for a file that is not a detector's log."""
         for name in self.stated:
@@ -45,6 +52,7 @@ class LogOptions(Scan):
                 raise InputError(f"it is not a detector's log, so --{name} does not apply: leave that out")
 
     def applied(self, instrument: Instrument | None) -> Instrument | None:
+        """Return the instrument with the stated keys of `Scan` in place of its own."""
         if not (isinstance(instrument, Scan) and self.scan_fields):
             return instrument
         return build_instrument(dict(instrument) | self.scan_fields)

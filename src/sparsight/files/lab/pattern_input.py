@@ -1,4 +1,4 @@
-"""A camera's patterns from a file of arrays, a text table, or a folder of the images that were shown."""
+"""A camera's patterns are read here from a file of arrays, a text table, or a folder of the images that were shown."""
 
 import math
 from pathlib import Path
@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from sparsight.errors import InputError
+from sparsight.files.arrays import Misfit, read_named_array
 from sparsight.files.images.input import list_images, read_image
-from sparsight.files.variables import Misfit, read_named_array
 from sparsight.instruments.scan import Scan
 from sparsight.memory import require_memory
 
@@ -16,7 +16,7 @@ _LARGEST_FIELD = 256
 
 
 def read_patterns(path: Path, shape: tuple[int, ...] | None, variable: str | None, scan: Scan) -> np.ndarray:
-    """A stack (M, H, W), or a matrix of flattened patterns. Frames that include their negatives become differences."""
+    """Read a stack (M, H, W), or a matrix of flattened patterns. Frames with their negatives become differences."""
     if path.is_dir():
         if variable is not None:
             raise InputError(f"{path}: a folder has no variables: leave variable out")
@@ -28,7 +28,7 @@ def read_patterns(path: Path, shape: tuple[int, ...] | None, variable: str | Non
 
 
 def read_order(path: Path, variable: str | None) -> np.ndarray:
-    """(M,) or (M, 2)."""
+    """Read a list of Hadamard patterns, (M,) or (M, 2)."""
 
     def fit(array: np.ndarray) -> np.ndarray:
         array = array.ravel() if 1 in array.shape and array.shape != (1, 2) else array
@@ -40,7 +40,7 @@ def read_order(path: Path, variable: str | None) -> np.ndarray:
 
 
 def _fit(array: np.ndarray, shape: tuple[int, ...] | None, matlab: bool) -> np.ndarray:
-    """The array with its patterns along the first axis. NumPy's stacks have them there, and MATLAB's usually last."""
+    """Put the patterns along the first axis. NumPy's stacks have them there, and MATLAB's usually last."""
     if array.ndim == 2 and (shape is None or math.prod(shape) in array.shape):
         return array if shape is None or array.shape[1] == math.prod(shape) else array.T
     if array.ndim != 3 or (shape is not None and shape not in (array.shape[1:], array.shape[:2])):
@@ -66,44 +66,60 @@ def _without_negatives(frames: np.ndarray, scan: Scan) -> np.ndarray:
     return plus - minus if np.ptp(plus + minus) <= 0.01 * frames.max() else frames
 
 
+class _DisplayFrame:
+    """A frame at a display's size is held without its repeated rows and columns, which saves most of the memory."""
+
+    def __init__(self, image: np.ndarray) -> None:
+        self.new_rows = np.r_[True, (image[1:] != image[:-1]).any(axis=1)]
+        image = image[self.new_rows]
+        self.new_columns = np.r_[True, (image[:, 1:] != image[:, :-1]).any(axis=0)]
+        self.distinct = image[:, self.new_columns]
+
+    def pixels(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Return the frame's values where these rows and columns of the display cross."""
+        return self.distinct[np.ix_(self.new_rows.cumsum()[rows] - 1, self.new_columns.cumsum()[columns] - 1)]
+
+
 def _read_folder(folder: Path, shape: tuple[int, ...] | None) -> np.ndarray:
-    """Frames at a display's size lose their dark border and their scaling. Each is held without its repeated lines."""
+    """Read a folder's images. Frames at a display's size lose their dark border and their scaling."""
     paths = list_images(folder)
+    job = f"holding {len(paths):,} patterns"
     size = read_image(paths[0]).shape
-    starts, lit = ([np.zeros(side, bool) for side in size] for _ in range(2))
-    frames: list[tuple[np.ndarray, list[np.ndarray]]] = []
-    for path in paths:
-        if (image := read_image(path)).shape != size:
+    frames, ever_lit = [], np.zeros(size, bool)
+    for number, path in enumerate(paths):
+        image = read_image(path)
+        if image.shape != size:
             raise InputError(f"{path}: it has shape {image.shape}, but {paths[0].name} has {size}: give them one size")
-        places = []
-        for axis in range(2):
-            fresh = np.r_[True, (image[1:] != image[:-1]).any(axis=1)]
-            starts[axis] |= fresh
-            lit[axis] |= image.any(axis=1)
-            places.append(np.cumsum(fresh, dtype=np.int32) - 1)
-            image = image[fresh].T
-        if len(frames) % 64 == 0:
-            require_memory(image.nbytes * (len(paths) - len(frames)), f"holding {len(paths):,} patterns", "use fewer")
-        frames.append((image, places))
-    if not lit[0].any():
+        ever_lit |= image != 0
+        frames.append(_DisplayFrame(image))
+        if number % 64 == 0:
+            require_memory(frames[-1].distinct.nbytes * (len(paths) - number), job, "use fewer")
+    if not ever_lit.any():
         raise InputError(f"{folder}: every image is black: name the folder of patterns")
     if shape == size or (shape is None and max(size) <= _LARGEST_FIELD):
-        lines = [np.arange(side) for side in size]
+        rows, columns = np.arange(size[0]), np.arange(size[1])
     else:
-        lines = [_grid(folder, starts[axis], lit[axis], shape[axis] if shape else None) for axis in range(2)]
-    require_memory(8 * len(paths) * len(lines[0]) * len(lines[1]), f"holding {len(paths):,} patterns", "use fewer")
-    return np.stack([image[np.ix_(rows[lines[0]], columns[lines[1]])] for image, (rows, columns) in frames])
+        height, width = shape or (None, None)
+        rows = _field_lines(folder, [frame.new_rows for frame in frames], ever_lit.max(axis=1), height)
+        columns = _field_lines(folder, [frame.new_columns for frame in frames], ever_lit.max(axis=0), width)
+    require_memory(8 * len(paths) * len(rows) * len(columns), job, "use fewer")
+    return np.stack([frame.pixels(rows, columns) for frame in frames])
 
 
-def _grid(folder: Path, starts: np.ndarray, lit: np.ndarray, side: int | None) -> np.ndarray:
-    """One line of the display for each line of the field, along one axis."""
-    first, end = int(lit.argmax()), len(lit) - int(lit[::-1].argmax())
-    step = math.gcd(end - first, *np.flatnonzero(starts[first:end]).tolist())
+def _field_lines(folder: Path, new_lines: list[np.ndarray], is_lit: np.ndarray, side: int | None) -> np.ndarray:
+    """Pick one row of the display for each row of the field, or likewise for columns.
+
+    The scale divides the lit length, and every distance from its start to a line at which some frame changes.
+    """
+    first, last = np.flatnonzero(is_lit)[[0, -1]]
+    length = last + 1 - first
+    changes = np.flatnonzero(np.any(new_lines, axis=0)[first : last + 1])
+    scale = math.gcd(length, *changes)
     if side is not None:
-        if (end - first) % side or step % ((end - first) // side):
+        if length % side or scale % (length // side):
             raise InputError(
-                f"{folder}: its images are lit over {end - first} pixels in steps of {step}, which is no whole-number "
+                f"{folder}: its images are lit over {length} pixels in steps of {scale}, which is no whole-number "
                 f"scaling of a side of {side}: correct shape, or leave it out"
             )
-        step = (end - first) // side
-    return np.arange(first, end, step)
+        scale = length // side
+    return np.arange(first, last + 1, scale)

@@ -1,4 +1,4 @@
-"""The frames that a DMD or an SLM shows, with the instrument file that reads their log."""
+"""The frames that a DMD or an SLM shows are written here, with the instrument file that reads their log."""
 
 import json
 import shutil
@@ -23,7 +23,7 @@ _WHITE = 255
 
 @dataclass(frozen=True)
 class Placement:
-    """Where a field lies on a display: `size` and `corner` are (down, across), in the display's pixels."""
+    """A placement is where a field lies on a display. `size` and `corner` are (down, across), in display pixels."""
 
     size: tuple[int, int]
     scale: int
@@ -52,7 +52,7 @@ def place(
 
 
 class Show:
-    """A camera's scan as 8-bit frames. A pair's halves add up to the whole field, also for grey patterns."""
+    """A show is a camera's scan as 8-bit frames. A pair's halves add up to the whole field, also for grey patterns."""
 
     def __init__(self, camera: SinglePixel, bits: int | None) -> None:
         self.camera, self._walsh = camera.nominal, camera.nominal.walsh
@@ -70,7 +70,7 @@ class Show:
         self.length = (camera.blanks or 0) + camera.count * (1 + camera.paired)
 
     def sequence(self) -> Iterator[tuple[int | None, str]]:
-        """Each frame's pattern, from 0, and which half it is."""
+        """Yield each frame's pattern, from 0, and which half it is."""
         camera = self.camera
         yield from [(None, "blank")] * (camera.blanks or 0)
         halves = ("positive", "negative")[: 1 + camera.paired]
@@ -80,7 +80,7 @@ class Show:
             yield from ((pattern, half) for pattern in range(camera.count) for half in halves)
 
     def frame(self, pattern: int | None, half: str) -> np.ndarray:
-        """(H, W), from 0 to 255."""
+        """Return one frame (H, W), with levels from 0 to 255."""
         if pattern is None:
             return np.zeros(self.camera.shape, np.uint8)
         if self._levels is not None:
@@ -95,7 +95,7 @@ class Show:
         return levels if half == "positive" else _WHITE - levels
 
     def description(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """The keys of the instrument file, and the arrays that it names. Patterns are recorded as they are shown."""
+        """Return the instrument file's keys, and the arrays that it names. Patterns are recorded as they are shown."""
         camera = self.camera
         keys: dict[str, Any] = {"kind": camera.kind, "shape": list(camera.shape)}
         arrays = {}

@@ -1,1 +1,1 @@
-"""Telescopes' files of visibilities. Each reader converts its own units and signs to `Visibilities`."""
+"""Telescopes' files are read and written here. `opening` picks the reader, and each reader gives `Visibilities`."""

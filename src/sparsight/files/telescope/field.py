@@ -1,4 +1,4 @@
-"""Choosing the pixel size and the field for a set of visibilities."""
+"""The pixel size and the field for a set of visibilities are chosen here."""
 
 import math
 
@@ -22,8 +22,9 @@ _SEARCH_SIDE, _SEARCH_SAMPLES = 2048, 200_000
 
 
 def suggested_cell(data: Visibilities) -> float:
-    """At least four pixels to the finest fringe, rounded down to a plain number."""
-    if not (longest := float(np.sqrt(np.square(data.uv).sum(axis=1).max()))):
+    """Suggest at least four pixels to the finest fringe, rounded down to a plain number."""
+    longest = float(np.sqrt(np.square(data.uv).sum(axis=1).max()))
+    if not longest:
         raise InputError("every u and v is zero: check the columns and their units")
     cell = 1 / (_PIXELS_PER_FRINGE * longest)
     unit = 1.0 if data.in_pixels else ANGLES[angle_unit(cell)]
@@ -32,35 +33,47 @@ def suggested_cell(data: Visibilities) -> float:
 
 
 def suggested_side(data: Visibilities, cell: float) -> int:
-    """One and a half of the coarsest fringe while the sky is flat, or more if the brightest source lies beyond."""
+    """Suggest one and a half of the coarsest fringe while the sky is flat, or more to reach the brightest source."""
+    for_fringe = 1.5 / (_shortest_baseline(data) * cell)
+    for_samples = max(_AMPLE, math.sqrt(_PIXELS_PER_SAMPLE * len(data.uv)))
+    widest_flat = max((side for side in _SIDES if side * cell <= _flat_field(data)), default=_SIDES[0])
+    side = min(_rounded_up(min(for_fringe, for_samples)), widest_flat)
+    return max(side, _rounded_up(2.5 * _outlying_peak(data, side * cell) / cell))
+
+
+def _rounded_up(wanted: float) -> int:
+    return min((side for side in _SIDES if side >= wanted), default=_SIDES[-1])
+
+
+def _shortest_baseline(data: Visibilities) -> float:
+    """Baselines below a wide gap in length are passed over, unless they are most of them."""
     lengths = np.unique(np.hypot(*data.uv[:: len(data.uv) // _SEARCH_SAMPLES + 1].T))
     lengths = lengths[lengths > 0]
     gaps = np.flatnonzero(lengths[1:] > _GAP * lengths[:-1])
-    shortest = lengths[gaps[-1] + 1 if len(gaps) and gaps[-1] < len(lengths) / 2 else 0] if len(lengths) else np.inf
-    wanted = min(1.5 / (shortest * cell), max(_AMPLE, math.sqrt(_PIXELS_PER_SAMPLE * len(data.uv))))
-    flat = [side for side in _SIDES if side * cell <= _flat_field(data)] or [_SIDES[0]]
-    side = next((side for side in flat if side >= wanted), flat[-1])
-    wanted = 2.5 * _outlying_peak(data, side * cell) / cell
-    return max(side, next((side for side in _SIDES if side >= wanted), _SIDES[-1])) if wanted else side
+    if len(gaps) and gaps[-1] < len(lengths) / 2:
+        return lengths[gaps[-1] + 1]
+    return lengths.min(initial=np.inf)
 
 
 def check_field(data: Visibilities, cell: float, shape: tuple[int, int], from_instrument: bool) -> None:
+    """Refuse a pixel that is too coarse for the longest baseline, and a field that is too wide for a flat sky."""
+
     def text(angle: float) -> str:
         return f"{angle:.3g}" if data.in_pixels else angle_text(angle)
 
-    if 2 * np.pi * cell * (reach := float(np.abs(data.uv).max())) > BAND_EDGE:
-        remedy = (
-            "leave the instrument out"
-            if from_instrument
-            else f"try --cell {text(suggested_cell(data)).replace(' ', '')}"
-        )
+    reach = float(np.abs(data.uv).max())
+    if 2 * np.pi * cell * reach > BAND_EDGE:
+        suggestion = text(suggested_cell(data)).replace(" ", "")
+        remedy = "leave the instrument out" if from_instrument else f"try --cell {suggestion}"
         raise InputError(
             f"a pixel of {text(cell)} is too coarse for the longest baseline, which needs {text(0.499 / reach)} or "
             f"less: {remedy}"
         )
-    if (field := cell * max(shape)) > (widest := _flat_field(data)):
+    field, widest = cell * max(shape), _flat_field(data)
+    if field > widest:
         remedy = "lower --size or --cell" if widest < _WIDEST else "lower --size or --cell, or check --uv-unit"
-        remedy += "; for radians per pixel, give --uv-unit pixel" if reach <= BAND_EDGE else ""
+        if reach <= BAND_EDGE:
+            remedy += "; for radians per pixel, give --uv-unit pixel"
         raise InputError(
             f"a field of {text(field)} is too wide for a flat sky, which holds to {text(widest)}: {remedy}"
         )
@@ -72,7 +85,7 @@ def _flat_field(data: Visibilities) -> float:
 
 
 def _outlying_peak(data: Visibilities, field: float) -> float:
-    """The distance from the centre, along an axis, of a peak outside the `field` that outshines all within; or 0."""
+    """Find how far out, along an axis, a peak lies that outshines all within the `field`. Without one, return 0."""
     some = slice(None, None, len(data.uv) // _SEARCH_SAMPLES + 1)
     uv, weighted = data.uv[some], data.values[some] / np.square(data.sigma[some])
     pixel = 1 / (3 * np.abs(uv).max())

@@ -1,4 +1,4 @@
-"""Reading Measurement Sets, through pyuvdata."""
+"""Measurement Sets are read here, through pyuvdata."""
 
 import warnings
 from pathlib import Path
@@ -8,17 +8,17 @@ from scipy.constants import speed_of_light
 
 from sparsight.errors import InputError
 from sparsight.files.telescope.visibilities import (
+    Hand,
     Visibilities,
     check_size,
     choose_source,
-    flux_scale,
     from_correlations,
     parallel_hands,
 )
 
 
 def read_measurement_set(path: Path, source: str | None) -> Visibilities:
-    """CORRECTED_DATA where there is some, and else DATA."""
+    """Read CORRECTED_DATA where there is some, and else DATA."""
     try:
         from casacore.tables import table
         from pyuvdata import UVData
@@ -49,27 +49,29 @@ def read_measurement_set(path: Path, source: str | None) -> Visibilities:
     if centre["cat_type"] != "sidereal":
         raise InputError("it is not phased to a fixed place on the sky: phase it first")
     rows, codes = np.isin(data.phase_center_id_array, numbers) & ~auto, data.polarization_array.tolist()
-    places, frame = parallel_hands(codes), centre["cat_frame"].upper()
+    weights, frame = np.where(data.flag_array, 0, data.nsample_array), centre["cat_frame"].upper()
     return from_correlations(
         data.uvw_array[rows] / speed_of_light,
         data.freq_array,
-        [codes[place] for place in places],
-        [data.data_array[rows, :, place] for place in places],
-        [np.where(data.flag_array[rows, :, place], 0, data.nsample_array[rows, :, place]) for place in places],
-        {
+        [
+            Hand(codes[place], data.data_array[rows, :, place], weights[rows, :, place])
+            for place in parallel_hands(codes)
+        ],
+        sky={
             "centre": (np.degrees(centre["cat_lon"]) % 360, np.degrees(centre["cat_lat"])),
             "frame": frame,
             "equinox": None if frame == "ICRS" else centre.get("cat_epoch"),
             "source": centre["cat_name"],
             "telescope": data.telescope.name,
         },
-        {"format": "Measurement Set", "column": column, "autocorrelations": int(auto.sum())},
-        flux_scale(data.vis_units, data.pol_convention, [codes[places[0]]]),
+        facts={"format": "Measurement Set", "column": column, "autocorrelations": int(auto.sum())},
+        unit=data.vis_units,
+        convention=data.pol_convention,
     )
 
 
 def _samples(times: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """One number for each time and baseline."""
+    """Give each time and baseline one number."""
     return (
         (times.astype(np.int64) << 32) + (np.minimum(first, second).astype(np.int64) << 16) + np.maximum(first, second)
     )

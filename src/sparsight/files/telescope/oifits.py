@@ -1,4 +1,4 @@
-"""Reading the complex visibilities of OIFITS 1 and 2."""
+"""The complex visibilities of OIFITS 1 and 2 are read here."""
 
 import numpy as np
 from astropy.io import fits
@@ -12,6 +12,7 @@ _COLUMNS = ("VISAMP", "VISAMPERR", "VISPHI", "VISPHIERR", "FLAG")
 
 
 def read_oifits(units: fits.HDUList, source: str | None) -> Visibilities:
+    """Read one target's OI_VIS tables."""
     tables = [unit for unit in units if unit.name == "OI_VIS" and len(unit.data)]
     if not tables:
         others = ", ".join(sorted({unit.name for unit in units} & {"OI_VIS2", "OI_T3"})) or "no measurements"
@@ -69,7 +70,7 @@ def _kind(unit: fits.BinTableHDU, card: str) -> str:
 
 
 def _samples(units: fits.HDUList, unit: fits.BinTableHDU, targets: list[int]) -> tuple[np.ndarray, ...]:
-    """uv, values, sigmas, wavelengths, and which are not flagged."""
+    """Return a table's uv coordinates, values, sigmas and wavelengths, and which of them are not flagged."""
     name = unit.header.get("INSNAME")
     matches = [each for each in units if each.name == "OI_WAVELENGTH" and each.header.get("INSNAME") == name]
     if not matches:

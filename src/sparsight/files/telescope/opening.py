@@ -1,4 +1,4 @@
-"""From a telescope's file to a `Recording`: the format, the pixel size, the field and the noise."""
+"""A telescope's file becomes a `Recording` here: its format, pixel size, field and noise are settled."""
 
 import math
 import warnings
@@ -14,8 +14,8 @@ from sparsight.data.sky import angle_text, read_angle
 from sparsight.errors import InputError
 from sparsight.files.reading import first_bytes
 from sparsight.files.recording import Recording
-from sparsight.files.table_dialect import Mark
-from sparsight.files.tables import TABLE_SUFFIXES
+from sparsight.files.tables.dialect import Mark
+from sparsight.files.tables.reader import TABLE_SUFFIXES
 from sparsight.files.telescope import field
 from sparsight.files.telescope.scatter import noise_factor
 from sparsight.files.telescope.settings import VisibilitySettings
@@ -84,15 +84,17 @@ def _read(path: Path, settings: VisibilitySettings, decimal: Mark | None) -> Vis
         if settings.source is not None:
             raise InputError("a table names no sources: leave out --source")
         return read_visibility_table(path, settings, decimal)
-    if extra := [name for name in settings.given if name in _TABLES_ONLY]:
-        raise InputError(f"its format fixes units and signs: leave out --{extra[0].replace('_', '-')}")
+    for name in _TABLES_ONLY:
+        if name in settings.given:
+            raise InputError(f"its format fixes units and signs: leave out --{name.replace('_', '-')}")
     if path.is_dir():
         from sparsight.files.telescope.measurement_set import read_measurement_set
 
         return read_measurement_set(path, settings.source)
 
     with open_fits(path) as units:
-        if (kind := fits_kind(units)) is None:
+        kind = fits_kind(units)
+        if kind is None:
             raise InputError(
                 "it is a FITS file with no visibilities, such as an image or FITS-IDI: give UVFITS or OIFITS"
             )
@@ -122,37 +124,50 @@ def fits_kind(units: "HDUList") -> str | None:
 def _grid(
     data: Visibilities, instrument: Interferometric | None, settings: VisibilitySettings
 ) -> tuple[float, tuple[int, int]]:
+    """Choose the pixel size and the shape. Options come first, then the instrument, the file, and the suggestions."""
     cell, shape = data.grid or (None, None)
     if instrument is not None:
         shape = instrument.shape
-        cell = instrument.pixel_size if isinstance(instrument, Spider) and not data.in_pixels else cell
-        cell = 1.0 if data.in_pixels else cell
+        if data.in_pixels:
+            cell = 1.0
+        elif isinstance(instrument, Spider):
+            cell = instrument.pixel_size
     if settings.cell is not None:
-        own, cell = cell, _cell(settings.cell, data.in_pixels)
-        shape = shape if instrument is not None or own is None or math.isclose(own, cell) else None
-    cell = cell or field.suggested_cell(data)
-    return cell, settings.size or shape or (side := field.suggested_side(data, cell), side)
+        stated = _cell(settings.cell, data.in_pixels)
+        # The file's shape goes with its own pixel size.
+        if instrument is None and cell is not None and not math.isclose(cell, stated):
+            shape = None
+        cell = stated
+    cell, shape = cell or field.suggested_cell(data), settings.size or shape
+    if shape is None:
+        side = field.suggested_side(data, cell)
+        shape = (side, side)
+    return cell, shape
 
 
 def _cell(given: object, in_pixels: bool) -> float:
     if not in_pixels:
         return read_angle(given)
     try:
-        if 0 < (cell := float(str(given))) < math.inf:
-            return cell
+        cell = float(str(given))
     except ValueError:
-        pass
-    raise InputError(f"u and v are in radians per pixel, so --cell {given} should be a plain number of those pixels")
+        cell = math.nan
+    if not 0 < cell < math.inf:
+        raise InputError(
+            f"u and v are in radians per pixel, so --cell {given} should be a plain number of those pixels"
+        )
+    return cell
 
 
 def _noise(data: Visibilities, settings: VisibilitySettings) -> tuple[float, tuple[str, ...]]:
-    """The factor on the file's sigmas, and a note if it is not 1."""
+    """Return the factor on the file's sigmas, and a note if it is not 1."""
     if settings.errors == "absolute" or (settings.errors is None and data.absolute and data.grid is not None):
         return 1.0, ()
     factor = min(noise_factor(data.uv, data.values, data.sigma), data.ceiling)
     # Phases that were never calibrated scatter like noise, but leave the amplitudes steady.
-    if _PHASE_NOISE * (steady := noise_factor(data.uv, np.abs(data.values), data.sigma, subsets=False)) < factor:
-        factor = 1.5 * steady
+    of_amplitudes = noise_factor(data.uv, np.abs(data.values), data.sigma, subsets=False)
+    if _PHASE_NOISE * of_amplitudes < factor:
+        factor = 1.5 * of_amplitudes
     if settings.errors is None and data.absolute and _OVERSTATED * factor > 1:
         return 1.0, ()
     if factor == math.inf:

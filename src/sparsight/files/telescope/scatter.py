@@ -1,4 +1,4 @@
-"""The noise of visibilities, from how neighbours in the uv plane scatter. It needs no image."""
+"""The noise of visibilities is estimated here, from how neighbours in the uv plane scatter. It needs no image."""
 
 import numpy as np
 import scipy.special
@@ -13,7 +13,7 @@ _FITS = ((2, 0), (6, 1), (14, 2), (24, 3))
 
 
 def noise_factor(uv: np.ndarray, values: np.ndarray, sigma: np.ndarray, subsets: bool = True) -> float:
-    """The factor on `sigma` that explains the scatter about local fits; infinite if there are too few samples.
+    """Find the factor on `sigma` that explains the scatter about local fits. It is infinite for too few samples.
 
     Whatever signal a fit misses only adds to the scatter. So the answer is the least of several: for fits of several
     degrees, over all samples and, with `subsets`, the most crowded ones and the longest baselines.
@@ -41,12 +41,14 @@ def noise_factor(uv: np.ndarray, values: np.ndarray, sigma: np.ndarray, subsets:
     # Calibration may fit the noise of crowded, short baselines away, so they count only where signal hides the rest.
     best, second = sorted(overall)[:2]
     settled = second < 2 * best < 0.5 * np.median(np.square(np.abs(values) / sigma))
-    found = [*overall, *longest * subsets, *crowded * (subsets and not settled)]
-    return float(np.sqrt(min(each for each in found if each > 0)))
+    candidates = overall
+    if subsets:
+        candidates += longest if settled else longest + crowded
+    return float(np.sqrt(min(variance for variance in candidates if variance > 0)))
 
 
 def _variances(offsets: np.ndarray, values: np.ndarray, sigma: np.ndarray, degree: int) -> np.ndarray:
-    """Each neighbourhood's χ² about its fit, over the median of that for pure noise."""
+    """Return each neighbourhood's χ² about its fit, over the median of that for pure noise."""
     powers = [(a, b) for a in range(degree + 1) for b in range(degree + 1 - a)]
     terms = np.stack([offsets[..., 0] ** a * offsets[..., 1] ** b for a, b in powers], axis=-1) / sigma[..., None]
     basis, whitened = np.linalg.qr(terms).Q, (values / sigma)[..., None]

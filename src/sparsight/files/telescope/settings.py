@@ -1,4 +1,4 @@
-"""What a user may say about a file of visibilities."""
+"""These settings are what a user may say about a file of visibilities."""
 
 import re
 from typing import Any, Literal

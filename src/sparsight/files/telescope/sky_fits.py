@@ -1,4 +1,4 @@
-"""Writing images of the sky as FITS, with their coordinates."""
+"""Images of the sky are written here as FITS, with their coordinates."""
 
 import math
 from pathlib import Path
@@ -13,12 +13,10 @@ from sparsight.files.images.pixels import to_float32
 
 
 def write_sky_fits(path: Path, image: SkyImage, std: np.ndarray | None = None) -> None:
-    """The model, then extensions RESTORED, RESIDUAL and PSF, and STD if there is an error map."""
-    planes = (
-        image.planes()
-        | {"PSF": (image.psf, "")}
-        | ({} if std is None else {"STD": (std.reshape(image.model.shape), "pixel")})
-    )
+    """Write the model, then extensions RESTORED, RESIDUAL and PSF, and STD if there is an error map."""
+    planes = image.planes() | {"PSF": (image.psf, "")}
+    if std is not None:
+        planes["STD"] = (std.reshape(image.model.shape), "pixel")
     units = fits.HDUList()
     for name, (plane, per) in planes.items():
         header = _header(image, with_beam=per != "pixel")

@@ -1,153 +1,207 @@
-"""Reading UVFITS (AIPS Memo 117)."""
+"""UVFITS files (AIPS Memo 117) are read here."""
 
 import re
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from astropy.io import fits
 
 from sparsight.errors import InputError
 from sparsight.files.telescope.visibilities import (
+    Hand,
     Visibilities,
     check_size,
     choose_source,
-    flux_scale,
     from_correlations,
     parallel_hands,
 )
 
-# Cards that `write_uvfits` adds: the pixel size in radians, and the image's height and width.
+# `write_uvfits` adds these cards: the pixel size in radians, and the image's height and width.
 GRID_CARDS = ("SPSCELL", "SPSROWS", "SPSCOLS")
 
 
-def read_uvfits(units: fits.HDUList, source: str | None) -> Visibilities:
-    header, groups = units[0].header, units[0].data
-    axes = {str(header.get(f"CTYPE{n}", n)).strip().upper().split("-")[0]: n for n in range(2, header["NAXIS"] + 1)}
-    if missing := [name for name in ("COMPLEX", "STOKES", "FREQ") if name not in axes]:
-        raise InputError(f"its random groups have no {missing[0]} axis: give a UVFITS file of visibilities")
-    if not header["GCOUNT"]:
-        raise InputError("it holds no visibilities: export them again")
-    if any("NCP" in name.upper() for name in groups.parnames):
-        raise InputError("its u and v are in the NCP projection: convert them to SIN, as AIPS's UVFIX does")
+class _Groups:
+    """These are a file's random groups: parameters for each row, and a data array whose axes are known by name."""
 
-    def parameter(*names: str) -> np.ndarray | None:
-        found = [n for n, name in enumerate(groups.parnames) if name.upper().split("-")[0].strip() in names]
-        if not found:
-            return None
-        # astropy would scale in the file's own precision.
-        raw = np.ndarray.view(groups, np.ndarray)[groups.dtype.names[found[0]]].astype(np.float64)
-        return raw * header.get(f"PSCAL{found[0] + 1}", 1.0) + header.get(f"PZERO{found[0] + 1}", 0.0)
+    def __init__(self, unit: fits.GroupsHDU) -> None:
+        self.header, self._groups = unit.header, unit.data
+        numbers = range(2, self.header["NAXIS"] + 1)
+        self.axes = {_stem(self.header.get(f"CTYPE{number}", number)): number for number in numbers}
+        for name in ("COMPLEX", "STOKES", "FREQ"):
+            if name not in self.axes:
+                raise InputError(f"its random groups have no {name} axis: give a UVFITS file of visibilities")
+        if not self.header["GCOUNT"]:
+            raise InputError("it holds no visibilities: export them again")
+        if any("NCP" in name.upper() for name in self._groups.parnames):
+            raise InputError("its u and v are in the NCP projection: convert them to SIN, as AIPS's UVFIX does")
+        self.bands = self.card("NAXIS", "IF") if "IF" in self.axes else 1
 
-    def axis(name: str) -> np.ndarray:
-        n = axes[name]
-        steps = np.arange(1, header[f"NAXIS{n}"] + 1) - header.get(f"CRPIX{n}", 1)
-        return header[f"CRVAL{n}"] + steps * header.get(f"CDELT{n}", 1)
+    def parameter(self, *names: str) -> np.ndarray | None:
+        """Return the first parameter that has one of these names, (rows,), if there is one."""
+        for place, name in enumerate(self._groups.parnames):
+            if _stem(name) in names:
+                # astropy would scale in the file's own precision.
+                raw = np.ndarray.view(self._groups, np.ndarray)[self._groups.dtype.names[place]].astype(np.float64)
+                return raw * self.header.get(f"PSCAL{place + 1}", 1.0) + self.header.get(f"PZERO{place + 1}", 0.0)
+        return None
 
-    u, v, w = (parameter(name) for name in ("UU", "VV", "WW"))
+    def card(self, key: str, axis: str, default: float | None = None) -> Any:
+        """Return a card of an axis, such as CRVAL of FREQ. Without a `default`, it must be there."""
+        name = f"{key}{self.axes[axis]}"
+        return self.header[name] if default is None else self.header.get(name, default)
+
+    def steps(self, axis: str) -> np.ndarray:
+        """Count each element's distance from the axis's reference pixel."""
+        return np.arange(1, self.card("NAXIS", axis) + 1) - self.card("CRPIX", axis, 1)
+
+    def coordinates(self, axis: str) -> np.ndarray:
+        return self.card("CRVAL", axis) + self.steps(axis) * self.card("CDELT", axis, 1)
+
+    def correlations(self) -> np.ndarray:
+        """Return the data as (rows, IFs, channels, Stokes codes, parts): real, imaginary and perhaps weight."""
+        names = [name for name in ("IF", "FREQ", "STOKES", "COMPLEX") if name in self.axes]
+        # FITS numbers its axes from the last.
+        places = [self.header["NAXIS"] + 1 - self.axes[name] for name in names]
+        data = np.moveaxis(self._groups.data, places, range(-len(places), 0))
+        if data[0].size != self.bands * np.prod(data.shape[-3:]):
+            raise InputError(
+                "its data have an axis besides IF, FREQ, STOKES and COMPLEX: export one pointing at a time"
+            )
+        return data.reshape(len(data), self.bands, *data.shape[-3:])
+
+
+class _Source(NamedTuple):
+    """A source has the `rows` that are marked, a `centre` in degrees, and perhaps its own offset in each IF, in Hz."""
+
+    rows: np.ndarray
+    name: str
+    centre: tuple[Any, ...]
+    equinox: object
+    frequency_offsets: np.ndarray | float = 0.0
+
+
+def _stem(name: object) -> str:
+    """Drop the projection from a name such as UU---SIN."""
+    return str(name).upper().split("-")[0].strip()
+
+
+def read_uvfits(units: fits.HDUList, wanted_source: str | None) -> Visibilities:
+    """Read one source's cross-correlations as Stokes I."""
+    groups = _Groups(units[0])
+    header = groups.header
+    u, v, w = (groups.parameter(name) for name in ("UU", "VV", "WW"))
     if u is None or v is None:
         raise InputError("its random groups have no UU and VV parameters: give a UVFITS file of visibilities")
-    rows, sky, offsets = _select_source(units, parameter("SOURCE", "ID"), source, axes)
-    first, second = _antennas(parameter("ANTENNA1"), parameter("ANTENNA2"), parameter("BASELINE"))
+    source = _choose_source(units, groups, wanted_source)
+    is_auto = _same_antenna(groups)
     # Simulators often leave every baseline number the same.
-    auto = (u == 0) & (v == 0) if first is None or (first == second).all() else first == second
-    rows = np.flatnonzero(rows & ~auto)
+    if is_auto is None or is_auto.all():
+        is_auto = (u == 0) & (v == 0)
+    rows = np.flatnonzero(source.rows & ~is_auto)
     if not len(rows):
         raise InputError("it holds only autocorrelations: export the cross-correlations")
 
-    wanted = [header["NAXIS"] + 1 - axes[name] for name in ("IF", "FREQ", "STOKES", "COMPLEX") if name in axes]
-    data = np.moveaxis(groups.data, wanted, range(-len(wanted), 0))
-    bands = header[f"NAXIS{axes['IF']}"] if "IF" in axes else 1
-    if data[0].size != bands * np.prod(data.shape[-3:]):
-        raise InputError("its data have an axis besides IF, FREQ, STOKES and COMPLEX: export one pointing at a time")
-    check_size(len(rows) * bands * data.shape[-3])
-    data = data.reshape(len(data), bands, *data.shape[-3:])
-    codes = np.round(axis("STOKES")).astype(int).tolist()
-    places = parallel_hands(codes)
-    hands = [data[rows, :, :, place].reshape(len(rows), -1, data.shape[-1]) for place in places]
-    setups = parameter("FREQSEL")
-    frequencies = _frequencies(units, axis("FREQ"), header, axes, bands, None if setups is None else setups[rows])
-    grid = [header.get(card) for card in GRID_CARDS]
-    with np.errstate(invalid="ignore"):
-        values = [hand[..., 0] + 1j * hand[..., 1] for hand in hands]
-    return from_correlations(
-        np.stack([u, v, 0 * u if w is None else w], axis=1)[rows],
-        (frequencies + offsets).reshape(len(frequencies), -1),
-        [codes[place] for place in places],
-        values,
-        [hand[..., 2] if hand.shape[-1] > 2 else np.isfinite(hand).all(axis=-1).astype(np.float32) for hand in hands],
-        sky | {"telescope": str(header.get("TELESCOP", "")).strip()},
-        {"format": "UVFITS", "ifs": bands, "autocorrelations": int(auto.sum())},
-        flux_scale(header.get("BUNIT"), header.get("POLCONV"), [codes[places[0]]]),
-        **({} if None in grid else {"grid": (grid[0], (grid[1], grid[2])), "absolute": True}),
+    check_size(len(rows) * groups.bands * groups.card("NAXIS", "FREQ"))
+    data, codes = groups.correlations(), np.round(groups.coordinates("STOKES")).astype(int).tolist()
+    frequencies = _frequencies(units, groups, rows) + source.frequency_offsets
+    visibilities = from_correlations(
+        np.stack([u, v, np.zeros_like(u) if w is None else w], axis=1)[rows],
+        frequencies.reshape(len(frequencies), -1),
+        [_hand(codes[place], data[rows, :, :, place]) for place in parallel_hands(codes)],
+        sky=_sky_fields(source, header),
+        facts={"format": "UVFITS", "ifs": groups.bands, "autocorrelations": int(is_auto.sum())},
+        unit=header.get("BUNIT"),
+        convention=header.get("POLCONV"),
     )
+    cell, height, width = (header.get(card) for card in GRID_CARDS)
+    if None in (cell, height, width):
+        return visibilities
+    return replace(visibilities, grid=(cell, (height, width)), absolute=True)
 
 
-def _antennas(first: Any, second: Any, baseline: np.ndarray | None) -> tuple[Any, Any]:
+def _hand(code: int, data: np.ndarray) -> Hand:
+    """Make a hand from data (rows, IFs, channels, parts). Without weights, whatever is finite counts alike."""
+    parts = data.reshape(len(data), -1, data.shape[-1])
+    with np.errstate(invalid="ignore"):
+        values = parts[..., 0] + 1j * parts[..., 1]
+    return Hand(code, values, parts[..., 2] if parts.shape[-1] > 2 else np.isfinite(values).astype(np.float32))
+
+
+def _same_antenna(groups: _Groups) -> np.ndarray | None:
+    """Mark the rows that correlate an antenna with itself, if the file numbers its antennas."""
+    first, second, baseline = (groups.parameter(name) for name in ("ANTENNA1", "ANTENNA2", "BASELINE"))
     if first is not None and second is not None:
-        return first, second
+        return first == second
     if baseline is None:
-        return None, None
+        return None
     # The fraction numbers the subarray, and arrays of more than 255 antennas count from 65536 in steps of 2048.
     number = np.floor(baseline + 1e-3).astype(np.int64)
-    large = number > 65536
-    return np.divmod(number - 65536 * large, np.where(large, 2048, 256))
+    is_large = number > 65536
+    return np.equal(*np.divmod(np.where(is_large, number - 65536, number), np.where(is_large, 2048, 256)))
 
 
-def _select_source(
-    units: fits.HDUList, numbers: np.ndarray | None, wanted: str | None, axes: dict[str, int]
-) -> tuple[np.ndarray, dict[str, Any], Any]:
-    """The source's rows, its fields of `Sky`, and its own offsets in frequency."""
-    header = units[0].header
-    equinox, offsets = header.get("EQUINOX", header.get("EPOCH")), np.zeros((1, 1))
+def _choose_source(units: fits.HDUList, groups: _Groups, wanted: str | None) -> _Source:
+    """Find the source in the AIPS SU table, or else in the header."""
+    header, numbers = groups.header, groups.parameter("SOURCE", "ID")
+    equinox = header.get("EQUINOX", header.get("EPOCH"))
     if numbers is not None and "AIPS SU" in units:
         table, numbers = units["AIPS SU"].data, np.round(numbers)
-        names = {
-            n: (str(row["SOURCE"]).strip(), (row["RAEPO"], row["DECEPO"]))
-            for n, row in enumerate(table)
+        present = {
+            place: (str(row["SOURCE"]).strip(), (row["RAEPO"], row["DECEPO"]))
+            for place, row in enumerate(table)
             if row["ID. NO."] in numbers
         }
-        chosen = table[(keys := choose_source(names, wanted))[0]]
-        rows, name, centre = (
-            np.isin(numbers, table["ID. NO."][keys]),
-            chosen["SOURCE"],
-            (chosen["RAEPO"], chosen["DECEPO"]),
+        places = choose_source(present, wanted)
+        row = table[places[0]]
+        return _Source(
+            np.isin(numbers, table["ID. NO."][places]),
+            *present[places[0]],
+            row["EPOCH"] if "EPOCH" in table.names else equinox,
+            np.reshape(row["FREQOFF"], (-1, 1)) if "FREQOFF" in table.names else 0.0,
         )
-        equinox = chosen["EPOCH"] if "EPOCH" in table.names else equinox
-        offsets = np.reshape(chosen["FREQOFF"], (-1, 1)) if "FREQOFF" in table.names else offsets
-    else:
-        name = str(header.get("OBJECT", "")).strip()
-        found = [1] if numbers is None else np.unique(numbers).tolist()
-        (number,) = choose_source({n: (f"{n:g}" if found[1:] else name, n) for n in found}, wanted)
-        rows = np.ones(header["GCOUNT"], bool) if numbers is None else numbers == number
-        centre = tuple(
-            header.get(f"CRVAL{axes[key]}") if key in axes else header.get(f"OBS{key}") for key in ("RA", "DEC")
-        )
-    year = float(digits[0]) if (digits := re.search(r"\d{4}(\.\d*)?", str(equinox))) else None
+    # Several sources without a table are known by their numbers.
+    name = str(header.get("OBJECT", "")).strip()
+    numbers = np.ones(header["GCOUNT"]) if numbers is None else numbers
+    distinct = np.unique(numbers).tolist()
+    (number,) = choose_source({each: (f"{each:g}" if len(distinct) > 1 else name, each) for each in distinct}, wanted)
+    cards = [f"CRVAL{groups.axes[axis]}" if axis in groups.axes else f"OBS{axis}" for axis in ("RA", "DEC")]
+    return _Source(numbers == number, name, tuple(header.get(card) for card in cards), equinox)
+
+
+def _sky_fields(source: _Source, header: fits.Header) -> dict[str, Any]:
+    digits = re.search(r"\d{4}(\.\d*)?", str(source.equinox))
+    year = float(digits[0]) if digits else None
     frame = str(header.get("RADESYS", "")).strip().upper()
     if frame not in ("ICRS", "FK5", "FK4"):
         frame = "ICRS" if year is None else "FK4" if year < 1984 else "FK5"
-    place = None if None in centre else (float(centre[0]) % 360, float(centre[1]))
-    sky = {"source": str(name).strip(), "centre": place, "frame": frame, "equinox": None if frame == "ICRS" else year}
-    return rows, sky, offsets
+    right_ascension, declination = source.centre
+    return {
+        "source": source.name,
+        "centre": None if None in source.centre else (float(right_ascension) % 360, float(declination)),
+        "frame": frame,
+        "equinox": None if frame == "ICRS" else year,
+        "telescope": str(header.get("TELESCOP", "")).strip(),
+    }
 
 
-def _frequencies(
-    units: fits.HDUList, channels: np.ndarray, header: Any, axes: dict[str, int], bands: int, setups: np.ndarray | None
-) -> np.ndarray:
-    """Of each row, or of all alike, (rows or 1, IFs, channels)."""
+def _frequencies(units: fits.HDUList, groups: _Groups, rows: np.ndarray) -> np.ndarray:
+    """Return the frequencies of each of `rows`, or of all alike, as (rows or 1, IFs, channels)."""
     if "AIPS FQ" not in units:
-        if bands > 1:
+        if groups.bands > 1:
             raise InputError("it has several IFs but no AIPS FQ table of their frequencies: export it again")
-        return channels[None, None]
-    table, n = units["AIPS FQ"].data, axes["FREQ"]
-    shifts, widths = (np.reshape(table[name], (len(table), bands, 1)).astype(float) for name in ("IF FREQ", "CH WIDTH"))
-    step = header.get(f"CDELT{n}", 1)
+        return groups.coordinates("FREQ")[None, None]
+    table = units["AIPS FQ"].data
+    shape = (len(table), groups.bands, 1)
+    shifts, widths = (np.reshape(table[name], shape).astype(float) for name in ("IF FREQ", "CH WIDTH"))
+    header_width = groups.card("CDELT", "FREQ", 1)
     if "SIDEBAND" in table.names and (widths > 0).all():
         # Some writers keep the direction of an IF in its sideband, or only in the header, and not in its width.
-        sides = np.reshape(table["SIDEBAND"], widths.shape)
-        widths = widths * (np.where(sides < 0, -1, 1) if len(np.unique(sides)) > 1 else np.sign(step))
-    steps = np.arange(1, len(channels) + 1) - header.get(f"CRPIX{n}", 1)
-    each = header[f"CRVAL{n}"] + shifts + steps * np.where(widths == 0, step, widths)
+        sidebands = np.reshape(table["SIDEBAND"], shape)
+        widths *= np.where(sidebands < 0, -1, 1) if len(np.unique(sidebands)) > 1 else np.sign(header_width)
+    widths = np.where(widths == 0, header_width, widths)
+    of_each_setup = groups.card("CRVAL", "FREQ") + shifts + groups.steps("FREQ") * widths
+    setups = groups.parameter("FREQSEL")
     if setups is None or len(table) == 1:
-        return each[:1]
-    return each[(np.round(setups)[:, None] == table["FRQSEL"]).argmax(axis=1)]
+        return of_each_setup[:1]
+    return of_each_setup[(np.round(setups[rows])[:, None] == table["FRQSEL"]).argmax(axis=1)]

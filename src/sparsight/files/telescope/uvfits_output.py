@@ -1,4 +1,4 @@
-"""Writing an observation as UVFITS."""
+"""An observation is written here as UVFITS."""
 
 import math
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ _EQUATOR = 6_378_137.0
 
 
 def write_uvfits(path: Path, shape: tuple[int, ...], parts: Iterable[Observation]) -> None:
-    """One frame, as Stokes I in one channel. Without a `sky`, pixels are a `Spider`'s own, or else an arcsecond."""
+    """Write one frame as Stokes I in one channel. Without a `sky`, pixels are a `Spider`'s own, or an arcsecond."""
     if math.prod(shape[:-1]) != 1:
         raise InputError(f"{path}: UVFITS holds one frame, not {math.prod(shape[:-1]):,}: write .npz, or one file each")
     (observation,) = parts
@@ -52,7 +52,7 @@ def write_uvfits(path: Path, shape: tuple[int, ...], parts: Iterable[Observation
 
 
 def _samples(observation: Observation) -> np.ndarray:
-    """Real part, imaginary part and weight, (M, 3). Noise-free data get the weight of their rounding errors."""
+    """Return real part, imaginary part and weight, (M, 3). Noise-free data are weighted by their rounding errors."""
     flux = math.sqrt(math.prod(observation.instrument.shape))
     good = np.broadcast_to(True if observation.flags is None else ~observation.flags, observation.values.shape).ravel()
     values = np.where(good, observation.values.ravel(), 0).astype(np.complex128) * flux
@@ -70,11 +70,10 @@ def _antenna_table(telescope: str, frequency: float) -> fits.BinTableHDU:
         ("NOSTA", "1J", numbers),
         ("MNTSTA", "1J", zeros),
         ("STAXOF", "1E", zeros),
-        *(
-            each
-            for hand, feed in ("AR", "BL")
-            for each in ((f"POLTY{hand}", "1A", [feed] * _ANTENNAS), (f"POLA{hand}", "1E", zeros))
-        ),
+        ("POLTYA", "1A", ["R"] * _ANTENNAS),
+        ("POLAA", "1E", zeros),
+        ("POLTYB", "1A", ["L"] * _ANTENNAS),
+        ("POLAB", "1E", zeros),
     ]
     table = fits.BinTableHDU.from_columns([fits.Column(name, form, array=array) for name, form, array in columns])
     table.header.update(EXTNAME="AIPS AN", EXTVER=1, ARRAYX=_EQUATOR, ARRAYY=0.0, ARRAYZ=0.0, FRAME="ITRF")

@@ -1,8 +1,8 @@
-"""Visibilities in the sky's own units, before a pixel size is chosen."""
+"""Every telescope format is first read into visibilities in the sky's own units, before a pixel size is chosen."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,26 +12,15 @@ from sparsight.instruments.limits import MAX_SAMPLES
 from sparsight.memory import require_memory
 from sparsight.settings import suggest
 
-_STOKES = {
-    1: "I",
-    2: "Q",
-    3: "U",
-    4: "V",
-    -1: "RR",
-    -2: "LL",
-    -3: "RL",
-    -4: "LR",
-    -5: "XX",
-    -6: "YY",
-    -7: "XY",
-    -8: "YX",
-}
+_STOKES = dict(enumerate(["I", "Q", "U", "V"], 1))
+_STOKES |= {-code: name for code, name in enumerate(["RR", "LL", "RL", "LR", "XX", "YY", "XY", "YX"], 1)}
+_FEWEST_DIFFERENCES, _MOST_DIFFERENCES = 50, 1_000_000
 T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
 class Visibilities:
-    """Unflagged samples `V = Σ I exp(+2πi (u l + v m))`, l east and m north, with `uv` (M, 2) in wavelengths.
+    """These are unflagged samples `V = Σ I exp(+2πi (u l + v m))`, l east and m north, at `uv` (M, 2) in wavelengths.
 
     `sigma` is each sample's total noise, perhaps only up to a factor, unless `absolute`; `ceiling` bounds that factor,
     if the file allows. `depth` is the largest |w|. `grid` is a pixel size and a shape that the file asks for, and
@@ -58,7 +47,7 @@ def check_size(samples: int) -> None:
 
 
 def choose_source(present: Mapping[T, tuple[str, Hashable]], wanted: str | None) -> list[T]:
-    """The keys of the source that is `wanted`, or of the only one, from each key's name and place.
+    """Return the keys of the source that is `wanted`, or of the only one, from each key's name and place.
 
     Keys with one name and one place are one source. Where a name has several places, the second is NAME#2, and so on.
     """
@@ -66,7 +55,8 @@ def choose_source(present: Mapping[T, tuple[str, Hashable]], wanted: str | None)
     places: dict[str, list[Hashable]] = {}
     for key, (name, place) in present.items():
         known = places.setdefault(name, [])
-        known += [place] * (place not in known)
+        if place not in known:
+            known.append(place)
         sources.setdefault(f"{name}#{known.index(place) + 1}".removesuffix("#1"), []).append(key)
     if wanted is None and len(sources) > 1:
         raise InputError(f"it holds several sources ({', '.join(sources)}): choose one with --source")
@@ -76,64 +66,94 @@ def choose_source(present: Mapping[T, tuple[str, Hashable]], wanted: str | None)
     raise InputError(f"it has no source {wanted!r}: {suggest(wanted or '', list(sources))}")
 
 
-def flux_scale(unit: object, convention: object, codes: Sequence[int]) -> tuple[float, str]:
-    """The factor on a correlator's values, and their unit then. AIPS marks calibrated janskys as UNCALIB too."""
-    name = str(unit or "").strip().lower()
-    hands = 2.0 if str(convention).strip().lower() == "sum" and codes[0] < 0 else 1.0
-    return hands * (1e-3 if name == "mjy" else 1), "Jy" if name in ("", "jy", "mjy", "uncalib") else ""
+class Hand(NamedTuple):
+    """A hand is one of a correlator's products, such as RR: its Stokes `code`, and arrays (rows, channels).
+
+    A weight is one over the variance of a real or an imaginary part, and flags its sample unless it is positive.
+    """
+
+    code: int
+    values: np.ndarray
+    weights: np.ndarray
 
 
 def from_correlations(
     uvw: np.ndarray,
     frequencies: np.ndarray,
-    codes: Sequence[int],
-    values: Sequence[np.ndarray],
-    weights: Sequence[np.ndarray],
+    hands: Sequence[Hand],
+    *,
     sky: Mapping[str, Any],
     facts: Mapping[str, Any],
-    flux: tuple[float, str],
-    **rest: Any,
+    unit: object,
+    convention: object,
 ) -> Visibilities:
-    """Stokes I from the `parallel_hands` of a correlator's output, each (rows, channels), with `uvw` in seconds.
+    """Make Stokes I from the `parallel_hands` of a correlator's output, with `uvw` (rows, 3) in seconds.
 
-    A weight is one over the variance of a real or an imaginary part, and flags its sample unless it is positive.
+    `unit` and `convention` are the file's flux unit and its polarisation convention, `sum` or `avg`.
     """
-    goods = [weight > 0 for weight in weights]
-    for hand, weight, good in zip(values, weights, goods, strict=True):
-        if (bad := good & ~(np.isfinite(hand) & np.isfinite(weight) & np.isfinite(uvw).all(axis=1)[:, None])).any():
+    has_coordinates = np.isfinite(uvw).all(axis=1)[:, None]
+    for hand in hands:
+        bad = (hand.weights > 0) & ~(np.isfinite(hand.values) & np.isfinite(hand.weights) & has_coordinates)
+        if bad.any():
             raise InputError(f"row {bad.any(axis=1).argmax() + 1} has NaN or infinity under no flag: flag or remove it")
-    hands = np.asarray(np.sum(goods, axis=0, dtype=np.uint8))
+    unflagged_hands = np.asarray(np.sum([hand.weights > 0 for hand in hands], axis=0, dtype=np.uint8))
     # One circular hand is I but for a rarely seen V. One linear hand holds Q too, and serves only as a last resort.
-    kept = hands >= (max(1, hands.max(initial=0)) if codes[0] <= -5 else 1)
+    is_linear = _STOKES[hands[0].code] in ("XX", "YY")
+    kept = unflagged_hands >= (max(1, unflagged_hands.max(initial=0)) if is_linear else 1)
     if not kept.any():
         raise InputError("every visibility is flagged: check the flags, and that the weights are positive")
+
+    values, variances = [], []
+    for hand in hands:
+        weights = hand.weights[kept]
+        values.append(np.where(weights > 0, hand.values[kept], 0))
+        variances.append(np.where(weights > 0, 2 / np.maximum(weights, 1e-38, dtype=float), 0))
     rows, channels = kept.nonzero()
-    parts = [np.where(good[kept], hand[kept], 0) for hand, good in zip(values, goods, strict=True)]
-    variances = [
-        np.where(g[kept], 2 / np.maximum(w[kept], 1e-38, dtype=float), 0) for w, g in zip(weights, goods, strict=True)
-    ]
-    ceiling, both = np.inf, np.flatnonzero(hands[kept] == 2)[:1_000_000]
-    if len(both) >= 50:
-        scatter = np.abs(parts[0][both] - parts[1][both]) ** 2 / (variances[0][both] + variances[1][both])
-        ceiling = float(np.median(scatter) / np.log(2)) ** 0.5 or np.inf
     hertz = np.broadcast_to(frequencies, kept.shape)[rows, channels]
+    factor, flux_unit = _flux_scale(unit, convention, hands[0].code)
+    counts = unflagged_hands[kept]
     return Visibilities(
         uvw[rows, :2] * hertz[:, None],
-        flux[0] * sum(parts) / hands[kept],
-        flux[0] * np.sqrt(sum(variances)) / hands[kept],
-        Sky(**sky, unit=flux[1], frequencies=(hertz.min(), hertz.max())),
+        factor * sum(values) / counts,
+        factor * np.sqrt(sum(variances)) / counts,
+        Sky(**sky, unit=flux_unit, frequencies=(hertz.min(), hertz.max())),
+        absolute=False,
         depth=float(np.abs(uvw[rows, 2] * hertz).max()),
-        ceiling=ceiling,
-        facts={"rows": len(uvw), "channels": kept.shape[1], "hands": [_STOKES[code] for code in codes], **facts}
-        | {"flagged": int(kept.size - len(rows))},
-        **{"absolute": False, **rest},
+        ceiling=_noise_ceiling(values, variances, counts == 2),
+        facts={
+            "rows": len(uvw),
+            "channels": kept.shape[1],
+            "hands": [_STOKES[hand.code] for hand in hands],
+            **facts,
+            "flagged": int(kept.size - len(rows)),
+        },
     )
 
 
+def _flux_scale(unit: object, convention: object, code: int) -> tuple[float, str]:
+    """Return the factor on the mean of the hands, and its unit then. AIPS marks calibrated janskys as UNCALIB too."""
+    name = str(unit or "").strip().lower()
+    factor = 1e-3 if name == "mjy" else 1.0
+    if str(convention).strip().lower() == "sum" and _STOKES[code] != "I":
+        factor *= 2
+    return factor, "Jy" if name in ("", "jy", "mjy", "uncalib") else ""
+
+
+def _noise_ceiling(values: list[np.ndarray], variances: list[np.ndarray], has_both: np.ndarray) -> float:
+    """Bound the factor on the sigmas by the difference of the two hands, which is noise and a little polarisation."""
+    both = np.flatnonzero(has_both)[:_MOST_DIFFERENCES]
+    if len(both) < _FEWEST_DIFFERENCES:
+        return np.inf
+    power = np.abs(values[0][both] - values[1][both]) ** 2 / (variances[0][both] + variances[1][both])
+    # The power of unit complex noise is exponential, with a median of ln 2.
+    return float(np.median(power) / np.log(2)) ** 0.5 or np.inf
+
+
 def parallel_hands(codes: Sequence[int]) -> list[int]:
-    """Where, among a file's Stokes codes, Stokes I is to be had."""
+    """Find the places, among a file's Stokes codes, from which Stokes I is made."""
     for wanted in ((1,), (-1, -2), (-5, -6)):
-        if found := [place for place, code in enumerate(codes) if code in wanted]:
+        found = [place for place, code in enumerate(codes) if code in wanted]
+        if found:
             return found
     names = ", ".join(_STOKES.get(code, str(code)) for code in codes)
     raise InputError(f"it holds only {names}, from which Stokes I cannot be made: export I, RR and LL, or XX and YY")

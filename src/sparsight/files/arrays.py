@@ -1,7 +1,6 @@
-"""The arrays of numbers in a .npy, .npz or MATLAB file, by name, and the choice among them."""
+"""The arrays of a .npy, .npz or MATLAB file are read here by name, and the one that is meant is chosen."""
 
 import warnings
-import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,9 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from sparsight.errors import InputError
-from sparsight.files.npy import StoredArray
+from sparsight.files.npy import StoredArray, archive_members
 from sparsight.files.reading import first_bytes, reading
-from sparsight.files.tables import TABLE_SUFFIXES, read_table
+from sparsight.files.tables.reader import TABLE_SUFFIXES, read_table
 from sparsight.memory import require_memory
 from sparsight.settings import suggest
 
@@ -34,16 +33,17 @@ def read_named_array(
         if path.suffix.lower() in TABLE_SUFFIXES:
             variables = {"": read_table(path).values}
         elif path.suffix.lower() in ARRAY_SUFFIXES:
-            variables = read_variables(path)
+            variables = read_arrays(path)
         else:
             raise InputError(f"its suffix names no format of arrays: give {', '.join(ARRAY_SUFFIXES + TABLE_SUFFIXES)}")
-        return choose_variable(variables, variable, fit, 'with variable = "NAME" in the instrument file')[1]
+        return choose_array(variables, variable, fit, 'with variable = "NAME" in the instrument file')[1]
 
 
-def read_variables(path: Path) -> dict[str, np.ndarray]:
-    """Arrays of two numbers or more. A field of a MATLAB struct is `name.field`; a .npy file's array has no name."""
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """Read the arrays of two numbers or more. A MATLAB struct's field is `name.field`, and a .npy file's name is ""."""
     first_bytes(path)
-    if (suffix := path.suffix.lower()) == ".npy":
+    suffix = path.suffix.lower()
+    if suffix == ".npy":
         return {"": StoredArray.from_file(path).read()}
     found = dict(_numeric(_read_mat(path) if suffix == ".mat" else _read_npz(path), ""))
     if not found:
@@ -53,48 +53,60 @@ def read_variables(path: Path) -> dict[str, np.ndarray]:
     return found
 
 
-def choose_variable(
-    variables: dict[str, np.ndarray], name: str | None, fit: Callable[[np.ndarray], Found], remedy: str
+def choose_array(
+    arrays: dict[str, np.ndarray], wanted: str | None, fit: Callable[[np.ndarray], Found], remedy: str
 ) -> tuple[str, Found]:
-    """The name of the one array for which `fit` raises no `Misfit`, and what it gave. `remedy` says how to name one."""
-    if name is not None:
-        if "" in variables:
-            raise InputError(f"it has no variables, so it has none named {name!r}: leave that out")
-        if not (matches := [each for each in variables if name == each] or _any_case(name, variables)):
-            raise InputError(f"it has no array named {name!r}: {suggest(name, list(variables))}")
-        variables = {each: variables[each] for each in matches}
+    """Return the name of the one array for which `fit` raises no `Misfit`, and what `fit` gave.
+
+    `remedy` says how to name the `wanted` array.
+    """
+    if wanted is not None:
+        arrays = _named(arrays, wanted)
     fitting: dict[str, Found | InputError] = {}
     misfits = {}
-    for each, array in variables.items():
+    for name, array in arrays.items():
         try:
-            fitting[each] = fit(array)
+            fitting[name] = fit(array)
         except Misfit as error:
-            misfits[each] = error
+            misfits[name] = error
         except InputError as error:
-            fitting[each] = error
+            fitting[name] = error
     if len(fitting) > 1:
-        raise InputError(f"several of its arrays fit ({_listing(variables, list(fitting))}): choose one {remedy}")
-    chosen = next(iter(fitting), None) or max(misfits or fitting, key=lambda each: variables[each].size)
-    outcome = (misfits | fitting)[chosen]
+        raise InputError(f"several of its arrays fit ({_listing(arrays, list(fitting))}): choose one {remedy}")
+    # If none fits, the largest is most likely the one that was meant.
+    name = next(iter(fitting)) if fitting else max(misfits, key=lambda each: arrays[each].size)
+    outcome = (misfits | fitting)[name]
     if not isinstance(outcome, InputError):
-        return chosen, outcome
-    others = "" if fitting or len(misfits) == 1 else f"none of its arrays fits ({_listing(variables, list(misfits))}); "
-    raise InputError(f"{others}{f'in {chosen!r}, ' if chosen else ''}{outcome}")
+        return name, outcome
+    message = f"in {name!r}, {outcome}" if name else str(outcome)
+    if not fitting and len(misfits) > 1:
+        message = f"none of its arrays fits ({_listing(arrays, list(misfits))}); {message}"
+    raise InputError(message)
 
 
-def _any_case(name: str, variables: dict[str, np.ndarray]) -> list[str]:
-    return [each for each in variables if each.casefold() == name.casefold()]
+def _named(arrays: dict[str, np.ndarray], wanted: str) -> dict[str, np.ndarray]:
+    """Keep the array of the `wanted` name, or else those that have it in another letter case."""
+    if "" in arrays:
+        raise InputError(f"it has no variables, so it has none named {wanted!r}: leave that out")
+    if wanted in arrays:
+        return {wanted: arrays[wanted]}
+    matches = {name: array for name, array in arrays.items() if name.casefold() == wanted.casefold()}
+    if not matches:
+        raise InputError(f"it has no array named {wanted!r}: {suggest(wanted, list(arrays))}")
+    return matches
 
 
-def _listing(variables: dict[str, np.ndarray], names: list[str]) -> str:
-    shown = [f"{name} {'×'.join(map(str, variables[name].shape))}" for name in names[:_LISTED]]
-    return ", ".join(shown + ["..."] * (len(names) > _LISTED))
+def _listing(arrays: dict[str, np.ndarray], names: list[str]) -> str:
+    listing = ", ".join(f"{name} {'×'.join(map(str, arrays[name].shape))}" for name in names[:_LISTED])
+    return f"{listing}, ..." if len(names) > _LISTED else listing
 
 
 def _read_npz(path: Path) -> dict[str, Any]:
-    with zipfile.ZipFile(path) as archive:
-        members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
-    return {member.filename.removesuffix(".npy"): StoredArray.from_archive(path, member).read() for member in members}
+    return {
+        name: StoredArray.from_archive(path, member).read()
+        for name, member in archive_members(path).items()
+        if member.filename.endswith(".npy")
+    }
 
 
 def _read_mat(path: Path) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Text tables are read here: `dialect` finds how cells are written, `layout` where they lie, and `reader` parses."""
