@@ -43,6 +43,7 @@ class BlurPlot:
         """Draw it as it lies on the sensor, on a square-root scale that brings out its faint parts."""
         scaled = self.psf / np.abs(self.psf).max()
         axes.set_title("point spread function")
+        axes.locator_params(integer=True, nbins=5)
         if scaled.min() < -0.05:
             return axes.imshow(scaled, "RdBu_r", vmin=-1, vmax=1)
         return axes.imshow(scaled, "inferno", PowerNorm(0.5, vmin=0, vmax=1))
@@ -53,4 +54,4 @@ class BlurPlot:
         transfer = np.abs(np.fft.fftshift(np.fft.fft2(self.psf, tuple(size), axes=(0, 1))))
         shown = np.maximum(transfer / transfer.max(), _LOWEST_TRANSFER)
         axes.set(title="modulation transfer function", xlabel="cycles per column", ylabel="cycles per row")
-        return axes.imshow(shown, "viridis", LogNorm(_LOWEST_TRANSFER, 1), extent=(-0.5, 0.5, 0.5, -0.5))
+        return axes.imshow(shown, "viridis", LogNorm(_LOWEST_TRANSFER, 1), aspect="auto", extent=(-0.5, 0.5, 0.5, -0.5))

@@ -25,9 +25,10 @@ class PatternPlot:
     def draw_panels(self, panels: Sequence[Axes]) -> None:
         """Draw a small version, for a corner of another figure."""
         self._draw(panels[0], _PANEL_SIDE)
+        panels[0].title.set_fontsize(10)
 
     def figure(self, title: str) -> Figure:
-        figure = Figure(figsize=(7, 7.5), layout="constrained")
+        figure = Figure(figsize=(7, 7.8), layout="constrained")
         figure.suptitle(title, parse_math=False)
         self._draw(figure.subplots(), _FIGURE_SIDE)
         return figure

@@ -2,10 +2,11 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from sparsight.data.sky import Sky, read_angle
 from sparsight.errors import InputError
 from sparsight.files.atomic import check_output, require_space
 from sparsight.files.image_set import ImageSet, ImageSource
-from sparsight.files.images.input import fit_image, gather_images
+from sparsight.files.images.input import fit_image, gather_images, read_image
 from sparsight.files.observations import WRITERS, write_parts
 from sparsight.files.reading import PathLike
 from sparsight.instruments.base import Instrument
@@ -36,6 +37,14 @@ class Simulation:
     frames: int
     snr: float
     fitted: dict[str, list[str]]
+
+
+class _Scene(NamedTuple):
+    """A scene is an image that has yet to be read, from a `file` or from an array."""
+
+    name: str
+    read: Callable[[], np.ndarray]
+    file: Path | None = None
 
 
 def simulate_files(
@@ -64,15 +73,15 @@ def simulate_files(
         snr = chosen.usual_snr
     scenes = _gather(images)
     total, pixels = len(scenes), math.prod(chosen.shape)
-    check_output(path, [*scenes.files, *input_files(instrument)], WRITERS)
+    check_output(path, [scene.file for scene in scenes if scene.file] + input_files(instrument), WRITERS)
     require_space(path, 8 * total * chosen.count)
     require_memory(32 * pixels, f"simulating an image of shape {chosen.shape}", "give the instrument a smaller shape")
     done = Simulation(chosen, total, math.inf if snr is None else snr, {})
 
-    def fitted(index: int) -> np.ndarray:
-        image, note = fit_image(scenes.read(index), chosen.shape)
+    def fitted(scene: _Scene) -> np.ndarray:
+        image, note = fit_image(scene.read(), chosen.shape)
         if note is not None:
-            done.fitted.setdefault(note, []).append(scenes.names[index])
+            done.fitted.setdefault(note, []).append(scene.name)
         return image
 
     def parts() -> Iterator[Observation]:
@@ -80,7 +89,7 @@ def simulate_files(
         size = max(1, _PIXELS_PER_PART // max(pixels, chosen.count))
         for first in range(0, total, size):
             end = min(first + size, total)
-            batch = np.stack([fitted(index) for index in range(first, end)])
+            batch = np.stack([fitted(scene) for scene in scenes[first:end]])
             # torch loads only once the first images have been read, so a bad one is reported at once.
             from sparsight.physics.api import simulate
 
@@ -93,19 +102,16 @@ def simulate_files(
     return done
 
 
-def _gather(images: Any) -> ImageSet:
-    """Put files, the images of folders, and arrays into one set, in the order given. Files go by their paths."""
-    found: list[Path | np.ndarray] = []
-    names: list[str] = []
+def _gather(images: Any) -> list[_Scene]:
+    """List files, the images of folders, and arrays, in the order given."""
+    scenes = []
     for source in images if isinstance(images, list | tuple) else [images]:
         if isinstance(source, str | os.PathLike):
-            paths = gather_images([Path(source)])
-            found += paths
-            names += map(str, paths)
-        else:
-            arrays = ImageSet.of(source)._images
-            names += [f"image {len(found) + index}" for index in range(len(arrays))]
-            found += arrays
-    if not found:
+            scenes += [_Scene(str(file), partial(read_image, file), file) for file in gather_images([Path(source)])]
+            continue
+        arrays = ImageSet.of(source)
+        for index in range(len(arrays)):
+            scenes.append(_Scene(f"image {len(scenes)}", partial(arrays.read, index)))
+    if not scenes:
         raise InputError("there are no images: give at least one")
-    return ImageSet(found, names, "")
+    return scenes
