@@ -19,6 +19,7 @@ from sparsight.files.observations import holds_visibilities, open_recording
 from sparsight.files.reading import PathLike, reading
 from sparsight.files.recording import Recording
 from sparsight.methods.models import read_model
+from sparsight.methods.table import find_method
 from sparsight.workflows.arguments import (
     InstrumentSource,
     Progress,
@@ -151,7 +152,8 @@ def _open(
     log, sky, settings = split_options(options)
     named = None if instrument is None else as_instrument(instrument)
     weights = model_file(model)
-    of_model = None if weights is None else read_model(weights).instrument
+    stored = None if weights is None else read_model(weights)
+    of_model = None if stored is None else stored.instrument
 
     ignore_own_sigmas = sigma is not None or estimate_sigma
     with reading(data, "file"):
@@ -159,9 +161,12 @@ def _open(
             # This spares the reader from scaling them to the scatter.
             sky = sky.model_copy(update={"errors": "absolute"})
     recording = open_recording(data, named, of_model, log, sky)
-    if not recording.instrument.has_physics and weights is None:
+    needs_physics = stored is None or (
+        find_method(stored.method).needs != "nothing" and not stored.instrument.from_pairs
+    )
+    if needs_physics and not recording.instrument.has_physics:
         raise InputError(
-            f"{data}: it holds only a digest of its operator, never the code: reconstruct it in Python, as in "
+            f"{data}: files hold only a digest of its operator, never the code: reconstruct it in Python, as in "
             "sparsight.reconstruct_file(data, output, sparsight.Custom(forward, shape))"
         )
     if ignore_own_sigmas:

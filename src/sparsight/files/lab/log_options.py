@@ -1,12 +1,13 @@
 """These options are what a user can say about a detector's log when its file and its instrument leave a doubt."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from sparsight.errors import InputError
 from sparsight.files.tables.dialect import Mark
-from sparsight.instruments.base import Instrument
-from sparsight.instruments.kinds import build_instrument
 from sparsight.instruments.scan import Scan
+
+if TYPE_CHECKING:
+    from sparsight.instruments.base import Instrument
 
 
 class LogOptions(Scan):
@@ -51,8 +52,11 @@ class LogOptions(Scan):
             if name not in names:
                 raise InputError(f"it is not a detector's log, so --{name} does not apply: leave that out")
 
-    def applied(self, instrument: Instrument | None) -> Instrument | None:
+    def applied(self, instrument: "Instrument | None") -> "Instrument | None":
         """Return the instrument with the stated keys of `Scan` in place of its own."""
+        # This module serves `--help`, which should not wait for the instruments.
+        from sparsight.instruments.kinds import build_instrument
+
         if not (isinstance(instrument, Scan) and self.scan_fields):
             return instrument
         return build_instrument(dict(instrument) | self.scan_fields)
