@@ -17,13 +17,23 @@ class Solution(NamedTuple):
 
 
 def conjugate_gradients(
-    matrix: Map, right: Tensor, precondition: Map, tolerance: Tensor | float, iterations: int
+    matrix: Map,
+    right: Tensor,
+    precondition: Map,
+    tolerance: Tensor | float,
+    iterations: int,
+    guess: Tensor | None = None,
 ) -> Solution:
     """Solve `matrix(x) = right`, (B, K), for a symmetric positive definite matrix that `precondition` about inverts.
 
-    A row stops once `residual · precondition(residual)` is at most its `tolerance`, (B, 1), whatever its batch.
+    A row stops once `residual · precondition(residual)` is at most its `tolerance`, (B, 1), whatever its batch. The
+    search starts from the best multiple of a `guess`.
     """
     x, direction, residual = torch.zeros_like(right), torch.zeros_like(right), right.clone()
+    if guess is not None:
+        mapped = matrix(guess)
+        factor = (torch.linalg.vecdot(guess, right) / torch.linalg.vecdot(guess, mapped)).nan_to_num(0, 0, 0)[:, None]
+        x, residual = factor * guess, right - factor * mapped
     energy = torch.ones_like(right[:, :1])
     active = torch.ones_like(energy, dtype=torch.bool)
     for _ in range(iterations):

@@ -65,6 +65,14 @@ def transposed(forward: Map, zeros: Tensor) -> Map:
     return adjoint
 
 
+def probe_generator() -> torch.Generator:
+    """A seeded source of random probes, so that results repeat.
+
+    The seed is not a common one, since probes must be independent of a user's own random masks and matrices.
+    """
+    return torch.Generator().manual_seed(0x5BA25167)
+
+
 def power(values: Tensor) -> Tensor:
     """|values|², several times faster than through `abs`."""
     return (values * values.conj()).real

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from sparsight.linalg.linear_maps import power
+from sparsight.linalg.linear_maps import power, probe_generator
 from sparsight.linalg.operator import Operator
 
 _PROBES = 24
@@ -17,7 +17,7 @@ def sample_gains(operator: Operator, centred: bool = False) -> Tensor:
 
     `centred` leaves out each pattern's own mean, which does not help to tell pixels apart.
     """
-    generator, pixels = torch.Generator().manual_seed(0), operator.shape[0] * operator.shape[1]
+    generator, pixels = probe_generator(), operator.shape[0] * operator.shape[1]
     points = torch.zeros(4, pixels).scatter_(1, torch.randint(pixels, (4, 1), generator=generator), 1)
     columns = power(operator(points.view(-1, *operator.shape)))
     if columns.min() > 0.9 * columns.max():
@@ -32,7 +32,7 @@ def sample_steps(operator: Operator, gains: Tensor) -> Tensor:
     `S_k ∝ ‖a_k‖² / Σ_j |⟨a_k, a_j⟩|²` for the rows a of A: one over the number of samples that measure the same thing.
     Without it the crowded centre of an interferometer's coverage would set the step for all the rest.
     """
-    generator = torch.Generator().manual_seed(0)
+    generator = probe_generator()
     image = torch.randn(operator.shape, generator=generator)
     dtype, overlaps = operator(image).dtype, torch.zeros_like(gains)
     for _ in range(_PROBES):
@@ -45,7 +45,7 @@ def sample_steps(operator: Operator, gains: Tensor) -> Tensor:
 
 def squared_norm(operator: Operator, weights: Tensor, without: Tensor | None = None) -> float:
     """A little more than `‖A' diag(weights) A‖`, `without` one direction (M,) in the measurements if it is given."""
-    image = torch.randn(operator.shape, generator=torch.Generator().manual_seed(0))
+    image = torch.randn(operator.shape, generator=probe_generator())
     for _ in range(_POWER_ITERATIONS):
         values = operator(image / (image.norm() + 1e-30))
         if without is not None:

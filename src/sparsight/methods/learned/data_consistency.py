@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from sparsight.linalg.linear_maps import power
+from sparsight.linalg.linear_maps import power, probe_generator
 from sparsight.linalg.operator import Operator
 from sparsight.methods.table import WienerNetSettings
 from sparsight.physics.base import OverlapWeights, Physics
@@ -42,7 +42,7 @@ class WienerSteps(nn.Module):
         super().__init__()
         self._wiener, self._pixels = wiener, math.prod(wiener.operator.shape)
         # A pattern's energy, less its mean, turns a sample's noise into a pixel's.
-        signs = torch.randn(8, *wiener.operator.shape, generator=torch.Generator().manual_seed(0)).sign()
+        signs = torch.randn(8, *wiener.operator.shape, generator=probe_generator()).sign()
         self._energy = float(power(wiener.operator(signs - signs.mean((1, 2), keepdim=True))).mean()) + 1e-30
 
     def forward(self, posterior: Posterior, factors: Tensor, unit: float) -> Consistency:

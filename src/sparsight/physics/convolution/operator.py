@@ -20,29 +20,24 @@ class Blur(Operator):
         inside = [np.abs(each) < side for each, side in zip(offsets, shape, strict=True)]
         offsets = [each[kept] for each, kept in zip(offsets, inside, strict=True)]
         # On a grid of this size, nothing that wraps around lands on the sensor.
-        self.grid = [
+        self._grid = [
             scipy.fft.next_fast_len(side + int(np.abs(each).max()), real=True)
             for each, side in zip(offsets, shape, strict=True)
         ]
-        require_memory(60 * self.grid[0] * self.grid[1], f"a convolution of {shape[0]}×{shape[1]} pixels", "bin them")
-        kernel = np.zeros(self.grid)
+        require_memory(60 * self._grid[0] * self._grid[1], f"a convolution of {shape[0]}×{shape[1]} pixels", "bin them")
+        kernel = np.zeros(self._grid)
         kernel[np.ix_(*offsets)] = psf[np.ix_(*inside)]
         transfer = scipy.fft.rfft2(kernel)
         self._transfer, self._conjugate = (
             Constant(np.stack([each.real, each.imag], axis=-1)) for each in (transfer, transfer.conj())
         )
 
-    def transfer(self, like: Tensor) -> Tensor:
-        """The optical transfer function on the `grid`, as `rfft2` lays it out."""
-        return torch.view_as_complex(self._transfer.like(like))
-
-    def filtered(self, images: Tensor, response: Tensor) -> Tensor:
-        """Images (B, H, W) times a frequency `response` on the grid."""
-        spectrum = torch.fft.rfft2(images, self.grid).mul_(response)
-        return torch.fft.irfft2(spectrum, self.grid)[:, : self.shape[0], : self.shape[1]].contiguous()
-
     def measure(self, images: Tensor) -> Tensor:
-        return self.filtered(images, self.transfer(images)).flatten(1)
+        return self._filtered(images, self._transfer).flatten(1)
 
     def back_project(self, values: Tensor) -> Tensor:
-        return self.filtered(values.unflatten(1, self.shape), torch.view_as_complex(self._conjugate.like(values)))
+        return self._filtered(values.unflatten(1, self.shape), self._conjugate)
+
+    def _filtered(self, images: Tensor, transfer: Constant) -> Tensor:
+        spectrum = torch.fft.rfft2(images, self._grid).mul_(torch.view_as_complex(transfer.like(images)))
+        return torch.fft.irfft2(spectrum, self._grid)[:, : self.shape[0], : self.shape[1]].contiguous()

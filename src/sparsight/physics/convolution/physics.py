@@ -4,9 +4,9 @@ from sparsight.instruments.convolution import Convolution
 from sparsight.linalg.operator import Operator
 from sparsight.physics.base import Physics
 from sparsight.physics.convolution.operator import Blur
+from sparsight.physics.convolution.wiener_filter import ConvolutionFilter
 from sparsight.physics.wiener.filter import WienerFilter
 from sparsight.physics.wiener.prior import Prior
-from sparsight.physics.wiener.probed_filter import ProbedFilter
 
 
 class ConvolutionPhysics(Physics):
@@ -17,4 +17,4 @@ class ConvolutionPhysics(Physics):
         return Blur(self.instrument.psf, self.instrument.shape)
 
     def _build_filter(self, prior: Prior, exact: bool) -> WienerFilter:
-        return ProbedFilter(self.operator, prior)
+        return ConvolutionFilter(self.operator, prior)

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from sparsight.linalg.conjugate_gradients import conjugate_gradients
-from sparsight.linalg.linear_maps import Constant, Map, apply_linear, complex_rows, power, real_rows
+from sparsight.linalg.linear_maps import Constant, apply_linear, complex_rows, power, probe_generator, real_rows
 from sparsight.linalg.operator import Operator
 from sparsight.memory import require_memory
 from sparsight.physics.frames import Frames
-from sparsight.physics.wiener.hyperparameters import NoiseEstimate, noise_from_misfit
+from sparsight.physics.wiener.hyperparameters import NoiseEstimate, noise_from_misfit, scored_contrast
 from sparsight.physics.wiener.prior import Prior
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 # Noise is never taken as weaker than this part of the mean sample's variance (60 dB): float32 resolves no more.
 _NOISE_FLOOR = 1e-6
 _ITERATIONS = 2000
-_PROBES = 32
+_PROBES = 16
 
 
 class Filtered(NamedTuple):
@@ -65,13 +65,20 @@ class WienerFilter:
 
     def __call__(self, values: Tensor, noise: Tensor, unflagged: Tensor | None) -> Filtered:
         """The images for values (B, M). It is linear and differentiable in the values."""
-        white, converged = self._solve(values, self._weights(noise.detach(), unflagged))
+        white, converged = self._solve(values, self._weights(noise.detach(), unflagged), self.tolerance)
         return Filtered(self._image_of(white), converged)
 
     def misfit(self, values: Tensor, noise: Tensor, unflagged: Tensor | None) -> Tensor:
         """The values less the samples of their filtered image, (B, M). It is zero under flags."""
-        residual = values - self._root(self._solve(values, self._weights(noise, unflagged))[0])
-        return residual if unflagged is None else residual * unflagged
+        return self.iterated_misfit(values, noise, unflagged, self.tolerance)[0]
+
+    def iterated_misfit(
+        self, values: Tensor, noise: Tensor, unflagged: Tensor | None, tolerance: float, guess: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The misfit by conjugate gradients, and their solution, which serves a similar problem as its `guess`."""
+        white, _ = self._solve(values, self._weights(noise, unflagged), tolerance, guess)
+        residual = values - self._root(white)
+        return residual if unflagged is None else residual * unflagged, white
 
     def degrees_of_freedom(self, noise: Tensor, unflagged: Tensor | None) -> Tensor:
         """About how many real numbers stand above the noise, (B, 1)."""
@@ -89,6 +96,10 @@ class WienerFilter:
         if quick is None or whole is None:
             return general
         return general._replace(sigma=quick.sigma.where(whole, general.sigma))
+
+    def estimate_contrast(self, frames: Frames, level: Tensor, centred: Tensor, sigma: Tensor) -> Tensor:
+        """Each frame's factor on the unit prior, (B, 1)."""
+        return scored_contrast(self, self.variances, frames, level, centred, sigma)
 
     def noise_without_flags(self, centred: Tensor) -> NoiseEstimate | None:
         """The noise of frames that have all their samples, where it can be found without iterations."""
@@ -126,7 +137,7 @@ class WienerFilter:
     @cached_property
     def _diagonal(self) -> Constant:
         """The diagonal of L' L, as the mean square of L' on seeded noise."""
-        generator = torch.Generator().manual_seed(0)
+        generator = probe_generator()
         dtype = torch.complex64 if self.operator.is_complex else torch.float32
         noises = (torch.randn(1, self.operator.count, dtype=dtype, generator=generator) for _ in range(_PROBES))
         squares = sum(power(self._root_adjoint(noise)[0]) for noise in noises)
@@ -135,23 +146,26 @@ class WienerFilter:
     def _weights(self, noise: Tensor, unflagged: Tensor | None) -> Tensor:
         return self.reals_per_sample / noise if unflagged is None else self.reals_per_sample * unflagged / noise
 
-    def _preconditioner(self, weights: Tensor) -> Map:
-        """About the inverse of `I + L' W L`: that of its diagonal, at a typical weight."""
-        typical = weights.median(1, keepdim=True).values.maximum(weights.mean(1, keepdim=True) / 10)
-        diagonal = 1 + self._diagonal.like(weights) * typical
-        return lambda residual: residual / diagonal
+    def _typical_weight(self, weights: Tensor) -> Tensor:
+        """The even weight that stands for uneven ones, (B, 1)."""
+        return weights.median(1, keepdim=True).values.maximum(weights.mean(1, keepdim=True) / 10)
 
-    def _solve(self, values: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """The white coefficients c, and which frames converged."""
-        right, precondition = self._root_adjoint(weights * values), self._preconditioner(weights)
-        tolerance = self.tolerance**2 * min(right.shape[1], self.reals_per_sample * values.shape[1])
+    def _solve(
+        self, values: Tensor, weights: Tensor, tolerance: float, guess: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The white coefficients c, and which frames converged. The preconditioner is the matrix's diagonal."""
+        right = self._root_adjoint(weights * values)
+        diagonal = 1 + self._diagonal.like(weights) * self._typical_weight(weights)
+        limit = tolerance**2 * min(right.shape[1], self.reals_per_sample * values.shape[1])
         converged = torch.ones_like(right[:, 0], dtype=torch.bool)
 
         def matrix(white: Tensor) -> Tensor:
             return white + self._root_adjoint(weights * self._root(white))
 
         def inverse(right: Tensor) -> Tensor:
-            solution = conjugate_gradients(matrix, right, precondition, tolerance, _ITERATIONS)
+            solution = conjugate_gradients(
+                matrix, right, lambda residual: residual / diagonal, limit, _ITERATIONS, guess
+            )
             converged.logical_and_(solution.converged)
             return solution.x
 

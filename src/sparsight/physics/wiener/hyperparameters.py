@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 from torch import Tensor
 
-from sparsight.linalg.linear_maps import power
+from sparsight.linalg.linear_maps import Constant, power, probe_generator
 from sparsight.physics.frames import Frames, fit_level
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class NoiseEstimate(NamedTuple):
 def subtract_level(wiener: "WienerFilter", frames: Frames) -> tuple[Tensor, Tensor]:
     """The level of the flat image that best fits each frame, (B, 1), and the values less its samples, (B, M).
 
-    This and `estimate_contrast` treat samples as independent. The Wiener filter repairs what that loses, and in return
+    This and `scored_contrast` treat samples as independent. The Wiener filter repairs what that loses, and in return
     flagging a sample is the same as deleting it.
     """
     flat, variances = wiener.flat(frames.values), wiener.variances.like(frames.values.real)
@@ -51,7 +51,9 @@ def _reliability(sigma: Tensor, unflagged: Tensor | None) -> Tensor:
     return (typical / sigma.maximum(typical)).square()
 
 
-def estimate_contrast(wiener: "WienerFilter", frames: Frames, level: Tensor, centred: Tensor, sigma: Tensor) -> Tensor:
+def scored_contrast(
+    wiener: "WienerFilter", sample_variances: Constant, frames: Frames, level: Tensor, centred: Tensor, sigma: Tensor
+) -> Tensor:
     """The factor on the unit prior, (B, 1), by Fisher scoring of `E|centred_k|² = contrast² variances_k + sigma_k²`.
 
     Where noise may drown all but the level, the estimate moves towards the usual contrast of a scene at that level, by
@@ -59,7 +61,7 @@ def estimate_contrast(wiener: "WienerFilter", frames: Frames, level: Tensor, cen
     """
     # The unknown is the mean sample's signal power, whose size does not depend on the operator's units.
     unit = wiener.mean_variance
-    variances, noise, observed = wiener.variances.like(sigma) / unit, sigma.square(), power(centred)
+    variances, noise, observed = sample_variances.like(sigma) / unit, sigma.square(), power(centred)
     excess, typical = observed - noise, frames.mean(observed)
     lowest = 1e-2 * noise.mean(1, keepdim=True).minimum(typical) + _TINY
     signal = typical + lowest
@@ -82,17 +84,19 @@ def noise_from_misfit(wiener: "WienerFilter", frames: Frames, level: Tensor, cen
 
     The trace is Hutchinson's estimate from random phases or signs, which are seeded so that results repeat.
     """
-    phases = torch.rand(centred.shape[1], generator=torch.Generator().manual_seed(0)) * 2 * torch.pi
+    phases = torch.rand(centred.shape[1], generator=probe_generator()) * 2 * torch.pi
     probe = torch.polar(torch.ones_like(phases), phases)
     probe = (probe if centred.is_complex() else probe.real.sign()).to(centred.device).expand_as(centred)
     sigma = (_TYPICAL_NOISE * frames.mean(power(centred))).sqrt()
     unflagged = None if frames.unflagged is None else frames.unflagged.repeat(2, 1)
     settled = torch.zeros_like(sigma, dtype=torch.bool)
+    guess = None
     for _ in range(12):
-        contrast = estimate_contrast(wiener, frames, level, centred, sigma)
+        contrast = wiener.estimate_contrast(frames, level, centred, sigma)
         noise = (sigma / contrast).square().clamp(min=wiener.noise_floor)
         both = torch.cat([centred / contrast, probe * noise.sqrt()])
-        misfit, probe_misfit = wiener.misfit(both, noise.repeat(2, 1), unflagged).chunk(2)
+        misfits, guess = wiener.iterated_misfit(both, noise.repeat(2, 1), unflagged, 10 * wiener.tolerance, guess)
+        misfit, probe_misfit = misfits.chunk(2)
         trace = ((probe_misfit * probe.conj()).real.sum(1, keepdim=True) / noise.sqrt()).clamp(min=1)
         updated = contrast * (power(misfit).sum(1, keepdim=True) / trace).sqrt()
         sigma, settled = torch.where(settled, sigma, updated), settled | ((updated - sigma).abs() <= 0.03 * sigma)

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from sparsight.physics.frames import Estimate, Frames
 from sparsight.physics.wiener.filter import Filtered, PartialFilter, WienerFilter
-from sparsight.physics.wiener.hyperparameters import estimate_contrast, subtract_level
+from sparsight.physics.wiener.hyperparameters import subtract_level
 
 
 class Posterior:
@@ -21,7 +21,7 @@ class Posterior:
         sigma = frames.sigma if sigma is None else sigma
         if sigma is None:
             sigma, self._sigma_source = wiener.estimate_noise(frames, self.level, centred)
-        self.contrast = estimate_contrast(wiener, frames, self.level, centred, sigma)
+        self.contrast = wiener.estimate_contrast(frames, self.level, centred, sigma)
         self.values = centred / self.contrast
         self.noise = (sigma / self.contrast).square().clamp(min=wiener.noise_floor)
         self.typical_noise = frames.mean(self.noise.log()).exp() if sigma.shape[1] > 1 else self.noise

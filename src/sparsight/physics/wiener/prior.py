@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparsight.linalg.linear_maps import Constant, apply_linear, real_rows
+from sparsight.linalg.linear_maps import Constant, apply_linear, probe_generator, real_rows
 from sparsight.linalg.operator import Operator
 from sparsight.linalg.separable import MatrixAxis, Separable
 
@@ -59,7 +59,7 @@ class Prior:
 
     def responses(self, operator: Operator, count: int) -> Tensor:
         """The operator's samples of `count` seeded draws from the prior, (count, M)."""
-        generator = torch.Generator().manual_seed(0)
+        generator = probe_generator()
         draws = (self.colour(torch.randn(8, self.spectrum.size, generator=generator)) for _ in range(count // 8))
         return torch.cat([operator(images) for images in draws])
 
