@@ -30,7 +30,7 @@ class Instrument(Settings):
     # The class of its `physics`, which is imported on use because it needs torch.
     physics_class: ClassVar[str] = "sparsight.physics.base:Physics"
     # Which shipped weights and training recipes suit it.
-    weights_family: ClassVar[Literal["camera", "interferometer"]] = "camera"
+    weights_family: ClassVar[Literal["general", "camera", "interferometer"]] = "general"
     # Whether its scenes are usually compact sources on an empty sky, and not a filled field.
     empty_sky: ClassVar[bool] = False
     # Whether it was learned from pairs, and so stands for any instrument of the same sizes.

@@ -25,6 +25,7 @@ class Learned(Instrument, Scan):
 
     physics_class: ClassVar[str] = "sparsight.physics.matrix:MatrixPhysics"
     from_pairs: ClassVar[bool] = True
+    weights_family: ClassVar = "camera"
     sample_name: ClassVar[str] = "readings"
 
     kind: Literal["unknown"] = "unknown"

@@ -37,6 +37,7 @@ class SinglePixel(Instrument, Scan):
     `perturbation` the standard deviation of Gaussian errors in all of them. `seed` fixes whatever is random.
     """
 
+    weights_family: ClassVar = "camera"
     sample_name: ClassVar[str] = "readings"
     demo_snr: ClassVar[float] = 10.0
 

@@ -44,11 +44,16 @@ def _require_suitable(stored: Model, spec: MethodSpec, instrument: Instrument, t
                 f"these {spec.name} weights serve only the instrument they were trained for ({'; '.join(found)}): "
                 "train a model for this one, or use wiener-net"
             )
-    elif stored.weights and stored.instrument.weights_family != instrument.weights_family:
+    elif stored.weights and _takes_diagonal_steps(stored.instrument) != _takes_diagonal_steps(instrument):
         raise InputError(
             f"these {spec.name} weights are for another kind of instrument ({stored.instrument.kind} against "
             f"{instrument.kind}): train a model for this one, or use the shipped weights"
         )
+
+
+def _takes_diagonal_steps(instrument: Instrument) -> bool:
+    """Weights that were trained between diagonal steps mean something else than those between Wiener steps."""
+    return instrument.weights_family == "interferometer"
 
 
 def _remedy(stored: Model, given: Mapping[str, Any], instrument: Instrument, transfer: bool) -> str:

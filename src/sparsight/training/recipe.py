@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, InstanceOf, field_serializer, model_validator
 
 from sparsight.errors import InputError
+from sparsight.instruments.base import Instrument
 from sparsight.methods.table import METHODS, find_method
 from sparsight.settings import Settings, refuse_unknown
 
@@ -41,7 +42,9 @@ class Recipe(Settings):
     )
     simulated_pairs: int = Field(10_000, ge=10, description="simulated pairs that a dense layer is fitted to")
     dark_scenes: float = Field(0.0, ge=0, le=1, description="share of crops turned into sources on an empty sky")
-    layouts: tuple[dict[str, Any], ...] = Field((), description="other instruments, as changes to the main one")
+    layouts: tuple[dict[str, Any] | InstanceOf[Instrument], ...] = Field(
+        (), description="other instruments, or changes to the main one"
+    )
     layout_share: float = Field(0.2, ge=0, le=1, description="share of updates that use one of `layouts`")
     validation: float = Field(0.1, gt=0, lt=1, description="share held out: at most 64 images, or 500 pairs")
     precision: Literal["auto", "float32", "bfloat16"] = Field("auto", description="`auto`: bfloat16 where it is native")
@@ -62,6 +65,14 @@ class Recipe(Settings):
         if self.snr[0] > self.snr[1]:
             raise ValueError(f"snr is {self.snr}: give the lower level first")
         return self
+
+    @field_serializer("layouts")
+    def _record_layouts(self, layouts: tuple[dict[str, Any] | Instrument, ...]) -> list[dict[str, Any]]:
+        """A whole instrument is recorded by its kind and its sizes."""
+        return [
+            each if isinstance(each, dict) else {"kind": each.kind, "shape": each.shape, "count": each.count}
+            for each in layouts
+        ]
 
     def progress(self, step: int, seconds: float, images: int) -> float:
         """The share of the budget that is spent, after `step` updates on a set of `images`."""

@@ -99,15 +99,19 @@ def setup_from_images(
 
 
 def _layouts(instrument: Instrument, recipe: Recipe) -> list[Instrument]:
-    """The recipe's other instruments. Each is the main one with some of its fields changed."""
+    """The recipe's other instruments. Each is given whole, or as changes to the main one's fields."""
     if not recipe.layouts:
         return []
     if find_method(recipe.method).tied:
         raise InputError(f"{recipe.method} serves one instrument only: leave layouts out of the recipe")
     fields = dict(instrument)
-    if not type(instrument)(**fields).has_physics:
+    if any(isinstance(each, dict) for each in recipe.layouts) and not type(instrument)(**fields).has_physics:
         raise InputError(
             f"layouts change an instrument's settings, but a {instrument.kind} instrument is made of code, which "
-            "settings cannot change: leave layouts out of the recipe"
+            "settings cannot change: give whole instruments as the layouts"
         )
-    return [type(instrument)(**fields | changes) for changes in recipe.layouts]
+    layouts = [type(instrument)(**fields | each) if isinstance(each, dict) else each for each in recipe.layouts]
+    for layout in layouts:
+        if layout.weights_family != instrument.weights_family:
+            raise InputError(f"a {layout.kind} and a {instrument.kind} instrument cannot share weights: leave one out")
+    return layouts

@@ -29,11 +29,11 @@ class ConvolutionFilter(ProbedFilter):
 
     def __init__(self, operator: Operator, prior: Prior) -> None:
         responses = prior.responses(operator, _DRAWS)
+        super().__init__(operator, prior, responses)
         window = np.outer(*map(_tukey_window, operator.shape))
         # White noise keeps its sigma in each real and imaginary part.
         self._window = Constant(window * np.sqrt(2 / np.square(window).mean()))
         variances = power(self._fourier_coefficients(responses)).mean(0).double().numpy().repeat(2) / 2
-        super().__init__(operator, prior, responses)
         self._spectral_variances = Constant(variances)
         self._evidence = EvidenceGrid(variances, len(variances), self.noise_floor, reals_per_sample=1)
 
