@@ -333,7 +333,8 @@ def test_dots_for_thousands_are_not_taken_for_decimals(tmp_path):
     assert ss.read(tmp_path / "log.txt", camera(), decimal="comma").values.tolist() == counts.tolist()
 
 
-def test_a_spoilt_first_reading_is_not_taken_for_a_header(tmp_path):
-    (tmp_path / "log.txt").write_text("about " + "\n".join(map(str, VALUES[0])))
+@pytest.mark.parametrize("kind", [float, int])
+def test_a_spoilt_first_reading_is_not_taken_for_a_header(tmp_path, kind):
+    (tmp_path / "log.txt").write_text("about " + "\n".join(map(str, VALUES[0].astype(kind))))
     with pytest.raises(ss.InputError, match="spoilt first reading"):
         ss.read(tmp_path / "log.txt", camera(), partial=True)

@@ -85,6 +85,13 @@ def test_any_instrument_with_real_two_dimensional_frames_takes_pictures_in_their
         np.testing.assert_array_equal(ss.read(tmp_path / name, instrument).values, RAW.reshape(5, -1))
 
 
+def test_rows_are_finished_values_unless_they_have_the_sensor_s_size(tmp_path):
+    lens = ss.Convolution(KERNEL, (2, 2), dark=1, binning=2)
+    for rows, expected in ((3, [[5] * 4] * 3), (4, [4] * 4)):
+        np.save(tmp_path / "a.npy", np.full((rows, 4), 5))
+        assert ss.read(tmp_path / "a.npy", lens).values.tolist() == expected
+
+
 def test_colour_becomes_luma_with_a_note(tmp_path):
     colour = RANDOM.integers(0, 256, (25, 35, 3), dtype=np.uint8)
     Image.fromarray(colour).save(tmp_path / "a.bmp")

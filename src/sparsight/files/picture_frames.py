@@ -35,7 +35,9 @@ def holds_pictures(instrument: Instrument, values: Array) -> bool:
     """Tell whether an array is meant as pictures from the sensor, and not as finished rows (..., M)."""
     if picture_shape(instrument) is None or len(values.shape) < 2 or values.dtype.kind not in "fiu":
         return False
-    return 0 not in values.shape and values.shape[-1] != instrument.count
+    binning = instrument.binning if isinstance(instrument, Convolution) else 1
+    has_sensor_size = tuple(side // binning for side in values.shape[-2:]) == picture_shape(instrument)
+    return 0 not in values.shape and (has_sensor_size or values.shape[-1] != instrument.count)
 
 
 def open_pictures(path: Path, instrument: Instrument, options: LogOptions) -> Recording:

@@ -202,6 +202,8 @@ def test_tables_in_any_units_and_order_give_the_same_sky(tmp_path, array, direct
         ("1 2 3 4 1\n5 6 nan 8 1\n1 2 3 4 1", {}, "line 2 has no finite real"),
         ("# u v amp and phase and so on\n1e4 2 3 4 2", {}, "one name for each"),
         ("u,v,re (Jy),im (mJy)\n1e4,2,3,4", {}, "different units"),
+        ("u,v,re (Jy),im (Jy),sigma (%)\n1e4,2,3,4,5", {}, "sigma column is in '%'"),
+        ("u,v,re,im,sigma (Jy),sigma im (mJy)\n1e4,2,3,4,5,6", {}, "different units"),
         ("1e4 2 3 4 2", {"frequency": "1GHz"}, "say which with --uv-unit"),
         ("1e4 2 3 4 2", {"uv_unit": "m"}, "need the observing frequency"),
         ("0.1 0.2 3 4 2\n0.3 0.1 3 4 2", {}, "check --uv-unit"),

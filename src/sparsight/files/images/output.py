@@ -35,7 +35,7 @@ def allocate_tiff(path: Path, shape: tuple[int, ...]) -> tuple[int, str]:
 def allocate_fits(path: Path, shape: tuple[int, ...], extension: str | None = None) -> tuple[int, str]:
     """Add a float32 image, the primary one or a named `extension`, and return the offset and the type of its pixels.
 
-    The header is written without astropy, whose import would slow `reconstruct` by a tenth.
+    The header is written without astropy, whose import would slow every `reconstruct` to FITS.
     """
     axes = {f"NAXIS{axis}": length for axis, length in enumerate(reversed(shape), 1)}
     layout = {"BITPIX": -32, "NAXIS": len(shape), **axes}

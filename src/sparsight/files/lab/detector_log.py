@@ -65,6 +65,6 @@ def _read_sheet(path: Path, options: LogOptions) -> Sheet:
     if options.partial and table.values.shape[1] == 1:
         if 0 < len(table.gaps) < len(table.values) / 2:
             raise InputError(f"line {table.gaps[0]:,} is empty, and may be a lost reading: fill it in, or remove it")
-        if re.search(r"\d[.,]\d", table.above.partition("#")[0]):
+        if re.search(r"\d[.,]\d|\s-?\d{2,}\s*$", table.above.partition("#")[0]):
             raise InputError(f"{table.above.strip()[:40]!r} may be a spoilt first reading: correct it, or remove it")
     return Sheet(table.values, table.names)

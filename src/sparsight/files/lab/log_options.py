@@ -17,7 +17,7 @@ class LogOptions(Scan):
         readings: What the log holds for each pattern. This and the next five replace the instrument file's keys.
         blanks: Black frames at the start of each scan.
         repeats: Readings in a row of each frame.
-        dark: The reading without light. The default is the mean of the blank frames.
+        dark: The reading without light, of a log or of pictures. The default is the mean of the blank frames.
         saturation: The reading at which the detector clips. By default a limit is looked for.
         drift: Whether pair sums measure the gain and the noise. By default they do, except for signed greys.
         variable: The array to read from a .mat or .npz file.

@@ -21,6 +21,7 @@ _PLAIN_CHARACTERS = {"\r\n": "\n", "\r": "\n", "−": "-", "\xa0": " ", "\u202f"
 _SPREADSHEET_STARTS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
 # This takes the place of any separator for parsing, since no cell holds it.
 _DELIMITER = "\x01"
+_TRAILING = _DELIMITER + " \t"
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +53,9 @@ def read_table(
     places = [place for place, line in enumerate(lines) if line.strip(' \t,;|"') and not layout.is_comment(line)]
     if not places:
         raise InputError("it holds only comments and empty lines: give a table of numbers")
-    rows = [lines[place].partition(" # ")[0] for place in places]
+    rows = [lines[place] for place in places]
+    if " # " in text:
+        rows = [row.partition(" # ")[0] for row in rows]
 
     dialect = find_dialect(rows, decimal)
     label_columns = layout.find_labels(rows, dialect) if labels else {}
@@ -137,7 +140,9 @@ class _Body:
             # Every other piece lies outside quotes, where a comma separates and is no decimal mark.
             pieces = text.split('"')
             pieces[::2] = [piece.replace(separator, _DELIMITER) for piece in pieces[::2]]
-            text = "\n".join([row.rstrip(_DELIMITER + " \t") for row in "".join(pieces).split("\n")])
+            text = "".join(pieces)
+            if any(end + "\n" in text or text.endswith(end) for end in _TRAILING):
+                text = "\n".join(row.rstrip(_TRAILING) for row in text.split("\n"))
         text = self.dialect.plain_numbers(text)
         return _with_nan_for_missing(text) if self.may_miss_cells else text
 

@@ -133,8 +133,8 @@ def _total_sigma(columns: dict[str, np.ndarray], units: dict[str, str], to_jansk
     if "sigma" not in columns:
         return to_janskys * np.sqrt(2 / columns.get("weight", np.ones_like(columns["u"])))
     unit = units.get("sigma", "")
-    if units.get("real") in _JANSKYS and unit not in ("", *_JANSKYS):
-        raise InputError(f"its sigma column is in {unit!r}, which is not a known unit: give it in Jy, mJy or uJy")
+    if unit == "%" or (units.get("real") in _JANSKYS and unit not in ("", *_JANSKYS)):
+        raise InputError(f"its sigma column is in {unit!r}, which is not a known unit: give it in that of the values")
     return np.hypot(columns["sigma"], columns.get("second sigma", columns["sigma"])) * _JANSKYS.get(unit, to_janskys)
 
 
@@ -195,6 +195,6 @@ def _read_heading(heading: str) -> tuple[str | None, str]:
     assert parts is not None
     for name, unit in ((text, ""), (parts["name"], parts["unit"] or "")):
         for meaning, pattern in _NAMES.items():
-            if re.fullmatch(pattern, re.sub(r"[\W_]", "", name)):
+            if re.fullmatch(pattern, re.sub(r"[^\w%]|_", "", name)):
                 return meaning, unit
     return None, ""
