@@ -63,9 +63,9 @@ class WienerFilter:
         self.noise_floor = _NOISE_FLOOR * self.mean_variance
         self._flat = Constant(real_rows(operator(np.ones((1, *operator.shape)))).cpu().numpy())
 
-    def __call__(self, values: Tensor, noise: Tensor, unflagged: Tensor | None) -> Filtered:
-        """The images for values (B, M). It is linear and differentiable in the values."""
-        white, converged = self._solve(values, self._weights(noise.detach(), unflagged), self.tolerance)
+    def __call__(self, values: Tensor, noise: Tensor, unflagged: Tensor | None, slack: float = 1.0) -> Filtered:
+        """The images for values (B, M). It is differentiable in them. `slack` is a factor on the `tolerance`."""
+        white, converged = self._solve(values, self._weights(noise.detach(), unflagged), slack * self.tolerance)
         return Filtered(self._image_of(white), converged)
 
     def misfit(self, values: Tensor, noise: Tensor, unflagged: Tensor | None) -> Tensor:
@@ -150,12 +150,16 @@ class WienerFilter:
         """The even weight that stands for uneven ones, (B, 1)."""
         return weights.median(1, keepdim=True).values.maximum(weights.mean(1, keepdim=True) / 10)
 
+    def _preconditioner(self, weights: Tensor) -> Tensor:
+        """The diagonal of `I + L' W L`, at the typical weight, (B, K)."""
+        return 1 + self._diagonal.like(weights) * self._typical_weight(weights)
+
     def _solve(
         self, values: Tensor, weights: Tensor, tolerance: float, guess: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """The white coefficients c, and which frames converged. The preconditioner is the matrix's diagonal."""
+        """The white coefficients c, and which frames converged."""
         right = self._root_adjoint(weights * values)
-        diagonal = 1 + self._diagonal.like(weights) * self._typical_weight(weights)
+        diagonal = self._preconditioner(weights)
         limit = tolerance**2 * min(right.shape[1], self.reals_per_sample * values.shape[1])
         converged = torch.ones_like(right[:, 0], dtype=torch.bool)
 

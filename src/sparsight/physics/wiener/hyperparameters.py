@@ -11,12 +11,14 @@ from sparsight.physics.frames import Frames, fit_level
 if TYPE_CHECKING:
     from sparsight.physics.wiener.filter import WienerFilter
 
-# Noise over the mean sample's variance at 30 dB: where searches start, and how samples are first weighted.
+# Noise over the mean sample's variance at 30 dB, by which samples are first weighted.
 _TYPICAL_NOISE = 1e-3
 # The usual ratio of a photograph's mean to its contrast.
 _LEVEL_OVER_CONTRAST = 1.5
 # The precision of a broad prior on the level, for samples that are blind to a flat image.
 _LEVEL_PRECISION = 0.01
+# The search for sigma ends after so many rounds, or once a round changes it by this part.
+_MOST_ROUNDS, _SETTLED = 24, 0.03
 _TINY = 1e-12
 
 
@@ -80,26 +82,31 @@ def scored_contrast(
 
 
 def noise_from_misfit(wiener: "WienerFilter", frames: Frames, level: Tensor, centred: Tensor) -> NoiseEstimate:
-    """MacKay's fixed point of the evidence, `sigma² = ‖misfit‖² / tr(I − H)`, H being the filter's hat matrix.
+    """MacKay's fixed point of the evidence, for sigma and the contrast together.
 
-    The trace is Hutchinson's estimate from random phases or signs, which are seeded so that results repeat.
+    With γ = tr H degrees of freedom, H being the filter's hat matrix, it is `sigma² = ‖misfit‖² / (M − γ)` and
+    `contrast² = ‖c‖² / γ`, for the white coefficients c. The trace is Hutchinson's estimate from random phases or signs.
     """
     phases = torch.rand(centred.shape[1], generator=probe_generator()) * 2 * torch.pi
     probe = torch.polar(torch.ones_like(phases), phases)
     probe = (probe if centred.is_complex() else probe.real.sign()).to(centred.device).expand_as(centred)
-    sigma = (_TYPICAL_NOISE * frames.mean(power(centred))).sqrt()
+    # From above, the early solves are cheap, and a search that the data cannot settle ends on the safe side.
+    sigma = (frames.mean(power(centred)) / 2).sqrt()
     unflagged = None if frames.unflagged is None else frames.unflagged.repeat(2, 1)
     settled = torch.zeros_like(sigma, dtype=torch.bool)
-    guess = None
-    for _ in range(12):
-        contrast = wiener.estimate_contrast(frames, level, centred, sigma)
+    contrast, guess = wiener.estimate_contrast(frames, level, centred, sigma), None
+    count = centred.shape[1] if frames.unflagged is None else frames.unflagged.sum(1, keepdim=True)
+    for _ in range(_MOST_ROUNDS):
         noise = (sigma / contrast).square().clamp(min=wiener.noise_floor)
         both = torch.cat([centred / contrast, probe * noise.sqrt()])
-        misfits, guess = wiener.iterated_misfit(both, noise.repeat(2, 1), unflagged, 10 * wiener.tolerance, guess)
+        misfits, guess = wiener.iterated_misfit(both, noise.repeat(2, 1), unflagged, 4 * wiener.tolerance, guess)
         misfit, probe_misfit = misfits.chunk(2)
-        trace = ((probe_misfit * probe.conj()).real.sum(1, keepdim=True) / noise.sqrt()).clamp(min=1)
-        updated = contrast * (power(misfit).sum(1, keepdim=True) / trace).sqrt()
-        sigma, settled = torch.where(settled, sigma, updated), settled | ((updated - sigma).abs() <= 0.03 * sigma)
+        unfitted = ((probe_misfit * probe.conj()).real.sum(1, keepdim=True) / noise.sqrt()).clamp(min=1)
+        fitted = (wiener.reals_per_sample * (count - unfitted)).clamp(min=1)
+        updated = contrast * (power(misfit).sum(1, keepdim=True) / unfitted).sqrt()
+        factor = (guess[: len(centred)].square().sum(1, keepdim=True) / fitted).sqrt()
+        contrast = torch.where(factor > 0, contrast * factor, contrast)
+        sigma, settled = torch.where(settled, sigma, updated), settled | ((updated - sigma).abs() <= _SETTLED * sigma)
         if settled.all():
             break
     return NoiseEstimate(sigma, "misfit")

@@ -1,5 +1,7 @@
 """The Wiener filter of an operator that can only be applied."""
 
+from functools import cached_property
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -9,13 +11,14 @@ from sparsight.physics.wiener.filter import WienerFilter
 from sparsight.physics.wiener.prior import Prior, variances_beside_mean
 
 _DRAWS = 16
+_MEASURED_SHARE = 0.5
 
 
 class ProbedFilter(WienerFilter):
     """What it needs to know of the operator comes from the `responses` to seeded draws from the prior, (n, M)."""
 
-    # This leaves an error well below the posterior's own, in about half the iterations.
-    tolerance = 2e-3
+    # This leaves an error well below the posterior's own, in far fewer iterations.
+    tolerance = 1e-2
 
     def __init__(self, operator: Operator, prior: Prior, responses: Tensor | None = None) -> None:
         responses = prior.responses(operator, _DRAWS) if responses is None else responses
@@ -34,3 +37,19 @@ class ProbedFilter(WienerFilter):
         live = self._live.like(weights)
         median = weights.masked_fill(weights * live == 0, torch.nan).nanmedian(1, keepdim=True).values.nan_to_num(0)
         return (weights.minimum(10 * median) * live).sum(1, keepdim=True) / live.sum()
+
+    def _preconditioner(self, weights: Tensor) -> Tensor:
+        return 1 + self._diagonal.like(weights) * self._typical_weight(weights).clamp(max=self._largest_weight)
+
+    @cached_property
+    def _largest_weight(self) -> float:
+        """The weight at which the diagonal would have half as many cosines measured as there are numbers to do it.
+
+        Beyond it the diagonal flatters directions that no sample sees, and conjugate gradients are slow to clear them.
+        """
+        diagonal = self._diagonal.array.astype(float)
+        most = _MEASURED_SHARE * self.reals_per_sample * self._live.array.sum()
+        weights = np.logspace(-6, 14, 81) / diagonal.max()
+        some = diagonal[:: len(diagonal) // 20_000 + 1]
+        measured = len(diagonal) * np.array([np.mean(some * each / (1 + some * each)) for each in weights])
+        return float(np.interp(most, measured, weights))
