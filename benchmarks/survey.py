@@ -45,7 +45,7 @@ def set_up(instrument: Instrument, name: str) -> ss.Reconstructor:
         return ss.Reconstructor(instrument, name, iterations=ITERATIONS, device="cpu")
     if not METHODS[name].tied:
         return ss.Reconstructor(instrument, name, device="cpu")
-    weights = {key: value.numpy() for key, value in assemble(instrument, name, {}, None)[2].state_dict().items()}
+    weights = {key: value.numpy() for key, value in assemble(instrument, name, {}, None).state_dict().items()}
     return ss.Reconstructor(model=Model(name, {}, instrument, weights), device="cpu")
 
 
@@ -63,7 +63,7 @@ def survey(case: str, folder: Path, commands: bool) -> None:
         print(f"| {type(operator).__name__}, both ways | {ready:.2f} | {taken:.3g} | | | |")
     for name, method in METHODS.items():
         dense = method.needs == "nothing" and instrument.count * scene.size > MOST_DENSE_WEIGHTS
-        if dense or (method.needs == "coverage" and not instrument.is_complex):
+        if dense or (method.needs == "scales" and not instrument.has_coarser_scales):
             continue
         start, imager = time.perf_counter(), set_up(instrument, name)
         one = imager(values).seconds

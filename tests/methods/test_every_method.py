@@ -25,9 +25,7 @@ def imager(method, instrument=SPIDER, **settings):
         return ss.Reconstructor(instrument, method, **settings)
     torch.manual_seed(0)
     small = {"depth": 2, "filters": 4} if "depth" in METHODS[method].settings.model_fields else {}
-    weights = {
-        name: tensor.numpy() for name, tensor in assemble(instrument, method, small, None)[2].state_dict().items()
-    }
+    weights = {name: tensor.numpy() for name, tensor in assemble(instrument, method, small, None).state_dict().items()}
     return ss.Reconstructor(model=Model(method, small, instrument, weights), **settings)
 
 

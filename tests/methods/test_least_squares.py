@@ -1,13 +1,13 @@
-"""`lsqr`, `twist` and the cameras' Wiener step, against SciPy, cvxpy and dense solves."""
+"""`lsqr`, `twist` and the cameras' Wiener wiener, against SciPy, cvxpy and dense solves."""
 
 import cvxpy
 import numpy as np
 import pytest
 import scipy.sparse.linalg
 import torch
-from sparsight.solvers import hadamard_step, wiener_step
 
 import sparsight as ss
+from sparsight.physics.hadamard import wiener_filter
 from sparsight.physics.hadamard.covariance import WalshCovariance
 from sparsight.physics.wiener.prior import Prior
 
@@ -63,21 +63,21 @@ def test_twist_reaches_the_minimum(problem, penalty):
 @pytest.mark.parametrize("noise_kind", ["even", "uneven", "flagged"])
 @pytest.mark.parametrize("factorised", [True, False])
 @pytest.mark.parametrize("name", ["hadamard", "grey", "tall"])
-def test_a_cameras_wiener_step_equals_a_dense_solve(name, factorised, noise_kind, monkeypatch):
+def test_a_cameras_wiener_filter_equals_a_dense_solve(name, factorised, noise_kind, monkeypatch):
     if not factorised:
-        monkeypatch.setattr(wiener_step, "MAX_ROWS", 0)
-        monkeypatch.setattr(hadamard_step, "_FACTORISED", 0)
+        monkeypatch.setattr("sparsight.physics.matrix.MAX_ROWS", 0)
+        monkeypatch.setattr("sparsight.physics.hadamard.physics._FACTORISED", 0)
     camera, generator = INSTRUMENTS[name], np.random.default_rng(1)
-    step = hadamard_step.build_step(camera, ss.operator(camera))
-    basis, matrix = np.kron(*step.prior.bases), camera.matrix.reshape(camera.count, -1)
-    covariance = basis.T * step.prior.spectrum.ravel() @ basis
+    wiener = camera.physics().wiener()
+    basis, matrix = np.kron(*wiener.prior.bases), camera.matrix.reshape(camera.count, -1)
+    covariance = basis.T * wiener.prior.spectrum.ravel() @ basis
     noise = 0.3 * (generator.uniform(0.3, 9, (1, camera.count)) if noise_kind == "uneven" else np.ones((1, 1)))
     good = generator.random(camera.count) > (0.2 if noise_kind == "flagged" else -1)
     values = matrix @ generator.multivariate_normal(np.zeros(len(covariance)), covariance, method="eigh")
     gram = matrix[good] @ covariance @ matrix[good].T + np.diag(np.broadcast_to(noise[0], good.shape)[good])
     expected = covariance @ matrix[good].T @ np.linalg.solve(gram, values[good])
     flags = torch.tensor(good[None]).float() if noise_kind == "flagged" else None
-    found, _ = step(torch.tensor(values[None]).float(), torch.tensor(noise).float(), flags)
+    found, _ = wiener(torch.tensor(values[None]).float(), torch.tensor(noise).float(), flags)
     assert np.linalg.norm(found.numpy().ravel() - expected) < 2e-3 * np.linalg.norm(expected)
 
 
@@ -96,6 +96,6 @@ def test_the_covariance_on_the_coarse_grid_is_the_full_one(patterns, shape, coun
 
 @pytest.mark.parametrize("patterns", ["russian-doll", "cake-cutting", "zig-zag", "natural"])
 def test_wiener_needs_few_iterations_on_a_large_camera(patterns, photograph, monkeypatch):
-    monkeypatch.setattr(hadamard_step, "_ITERATIONS", 40)
+    monkeypatch.setattr(wiener_filter, "_ITERATIONS", 40)
     camera = ss.SinglePixel(shape=(128, 128), count=3000, patterns=patterns)
     assert ss.reconstruct(ss.simulate(camera, photograph(camera.shape), 40, seed=0), "wiener").converged

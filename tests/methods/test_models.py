@@ -36,7 +36,7 @@ def test_shipped_wiener_net_beats_wiener_and_fits_the_data(spokes, snr, gain, sc
     assert 0.82 < np.mean(np.abs(learned.image - scene) < 1.645 * learned.std) < 0.97
 
 
-@pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.safetensors")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(SHIPPED.glob("interferometer/*.safetensors")), ids=lambda path: path.stem)
 def test_every_shipped_model_is_half_precision_has_its_record_and_works(path, scene):
     method, name = path.stem.split(".")
     model = read_model(path)

@@ -1,13 +1,12 @@
 import pytest
 import torch
-from sparsight.networks import wiener_net
-from sparsight.solvers import wiener_step
 
 import sparsight as ss
 from sparsight.linalg.linear_maps import Constant
+from sparsight.methods.learned import wiener_net
 from sparsight.methods.replay import Replay
-from sparsight.physics.frames import Frames
-from sparsight.physics.frames import normalise
+from sparsight.physics.frames import Frames, normalise
+from sparsight.physics.wiener import eigen_filter
 
 
 @pytest.mark.parametrize("settings", [{"method": "wiener"}, {"core": 300}])
@@ -23,7 +22,7 @@ def test_the_rehearsal_moves_every_constant_that_a_recording_needs(settings, pho
     with torch.inference_mode():
         Replay(module)._rehearse(values)
         monkeypatch.setattr(Constant, "like", watched)
-        for user in (wiener_net, wiener_step):
+        for user in (wiener_net, eigen_filter):
             monkeypatch.setattr(user, "any_or_recording", lambda truths: True)
         module(Frames(values))
     assert late == []

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 import torch
-from sparsight.operators import nufft
-from sparsight.solvers import primal_dual
 
 import sparsight as ss
+from sparsight.methods.primal_dual import problem
+from sparsight.physics.fourier import nufft
 from sparsight.physics.fourier.gridder import Gridder
 
 
@@ -39,7 +39,7 @@ def test_many_samples_give_the_same_image_without_the_operator_in_the_loop(monke
     observation.flags = generator.random((2, 3000)) < 0.1
     usual = ss.reconstruct(observation, tolerance=1e-3)
 
-    monkeypatch.setattr(primal_dual, "_MANY_SAMPLES", 1000)
+    monkeypatch.setattr(problem, "_MANY_SAMPLES", 1000)
     monkeypatch.setattr(nufft, "_MANY_SAMPLES", 1000)
     imager, calls = ss.Reconstructor(array, tolerance=1e-3), []
     assert isinstance(imager.operator, Gridder)

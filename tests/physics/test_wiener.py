@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 import torch
-from sparsight.solvers import calibration, subset, wiener_step
 
 import sparsight as ss
-from sparsight.physics.fourier.gram import Gram
-from sparsight.physics.wiener.filter import WienerStep
+from sparsight.physics.fourier import physics as fourier
+from sparsight.physics.wiener import filter as wiener_filter
 
 RANDOM = np.random.default_rng(0)
 # One of each way to factorise: four blocks or two, with or without rays, and with repeated samples.
@@ -22,19 +21,19 @@ INSTRUMENTS = {
 @pytest.fixture(params=["factorised", "iterative"])
 def solver(request, monkeypatch):
     if request.param == "iterative":
-        monkeypatch.setattr(wiener_step, "MAX_ROWS", 0)
+        monkeypatch.setattr(fourier, "MAX_ROWS", 0)
 
 
 @pytest.mark.parametrize("noise_kind", ["even", "uneven", "flagged"])
 @pytest.mark.parametrize("name", INSTRUMENTS)
-def test_the_step_equals_a_dense_solve(name, noise_kind, solver, direct_sum):
+def test_the_filter_equals_a_dense_solve(name, noise_kind, solver, direct_sum):
     instrument, generator = INSTRUMENTS[name], np.random.default_rng(1)
-    step = WienerStep(instrument, ss.operator(instrument))
-    basis = np.kron(*step.prior.bases)
-    covariance = basis.T * step.prior.spectrum.ravel() @ basis
+    wiener = instrument.physics().wiener()
+    basis = np.kron(*wiener.prior.bases)
+    covariance = basis.T * wiener.prior.spectrum.ravel() @ basis
     matrix = direct_sum(instrument.uv, instrument.shape)
     np.testing.assert_allclose(
-        step.variances.array, np.einsum("mi,ij,mj->m", matrix, covariance, matrix.conj()).real, rtol=0.03
+        wiener.variances.array, np.einsum("mi,ij,mj->m", matrix, covariance, matrix.conj()).real, rtol=0.03
     )
 
     noise = 1e-3 * (generator.uniform(0.3, 9, (1, instrument.count)) if noise_kind == "uneven" else np.ones((1, 1)))
@@ -47,7 +46,7 @@ def test_the_step_equals_a_dense_solve(name, noise_kind, solver, direct_sum):
     expected = covariance @ rows.T @ np.linalg.solve(rows @ covariance @ rows.T + np.diag(variances), data)
 
     flags = torch.tensor(good, dtype=torch.float32) if noise_kind == "flagged" else None
-    found, converged = step(
+    found, converged = wiener(
         torch.tensor(values, dtype=torch.complex64), torch.tensor(noise, dtype=torch.float32), flags
     )
     assert converged is None or converged.all()
@@ -55,7 +54,7 @@ def test_the_step_equals_a_dense_solve(name, noise_kind, solver, direct_sum):
 
 
 def test_the_prior_follows_its_power_law():
-    prior = WienerStep(ss.Interferometer([[3, 3]], (64, 64)), ss.operator(ss.Interferometer([[3, 3]], (64, 64)))).prior
+    prior = ss.Interferometer([[3, 3]], (64, 64)).physics().wiener().prior
     frequencies = np.arange(33) / 128
     ratio = prior.spectrum[:33, :33] * (frequencies[:, None] ** 2 + frequencies**2 + 64.0**-2) ** 1.25
     assert ratio.max() / ratio.min() < 1.15
@@ -82,23 +81,23 @@ def test_the_published_spider_gives_sigma_without_bias(snr, photograph):
 
 @pytest.mark.parametrize("snr", [10, 30, 50])
 def test_a_few_spokes_give_the_noise_of_a_spider_too_large_to_factorise(snr, photograph, monkeypatch):
-    monkeypatch.setattr(wiener_step, "MAX_ROWS", 300)
-    monkeypatch.setattr(wiener_step, "_SAMPLES_FOR_NOISE", 400)
-    monkeypatch.delattr(calibration, "_sigma_from_misfit")
+    monkeypatch.setattr(fourier, "MAX_ROWS", 300)
+    monkeypatch.setattr(fourier, "_SAMPLES_FOR_NOISE", 400)
     spider = ss.Spider(spokes=21, shape=(32, 32))
     observation = ss.simulate(spider, photograph(spider.shape), snr, seed=0)
-    assert ss.Reconstructor(spider, "wiener")(observation.values).sigma == pytest.approx(observation.sigma, rel=0.08)
+    result = ss.Reconstructor(spider, "wiener")(observation.values)
+    assert (result.sigma, result.sigma_source) == (pytest.approx(observation.sigma, rel=0.08), "null space")
 
 
-@pytest.mark.parametrize("choose", [subset.shortest, subset.diagonal_spokes])
+@pytest.mark.parametrize("keys", [lambda uv: np.hypot(*uv.T), lambda uv: abs(np.arctan2(*abs(uv.T)) - np.pi / 4)])
 @pytest.mark.parametrize("spokes", [36, 37])
-def test_subsets_keep_the_mirror_symmetry_that_makes_them_cheap(choose, spokes):
-    spider = ss.Spider(spokes=spokes)
-    part = choose(spider, 1001).instrument
-    assert 1001 <= part.count < 2000
-    assert Gram(part.uv, part.shape).blocks == 4
-    assert choose(spider, 4000) is None
-    assert choose(ss.Spider(taper=True), 1000) is None
+def test_subsets_keep_the_mirror_symmetry_that_makes_them_cheap(keys, spokes):
+    physics, tapered = (ss.Spider(spokes=spokes, shape=(32, 32), taper=taper).physics() for taper in (False, True))
+    part = physics._filter_of_lowest(keys(physics.uv), 1001, 1.25).inner
+    assert 1001 <= part.operator.count < 2000
+    assert len(part.modes._factors[-1].array) == 4
+    assert physics._filter_of_lowest(keys(physics.uv), 4000, 1.25) is None
+    assert tapered._filter_of_lowest(keys(physics.uv), 1000, 1.25) is None
 
 
 @pytest.mark.parametrize("given", ["nothing", "flags", "sigmas", "flags on the core"])
@@ -121,13 +120,13 @@ def test_wiener_net_loses_little_by_starting_from_a_core(given, photograph):
 def test_noise_is_estimated_from_the_likelihood_where_no_mode_is_spare(photograph):
     array = ss.Interferometer(np.random.default_rng(2).uniform(-3, 3, (600, 2)) ** 3 / 9, (64, 64))
     array = ss.Interferometer(array.uv[np.abs(array.uv).max(axis=1) > 0.5], array.shape)
-    assert WienerStep(array, ss.operator(array)).modes.spare < 200
+    assert array.physics().wiener().modes.nullity < 200
     observation = ss.simulate(array, photograph(array.shape), snr=10, seed=0)
     assert ss.Reconstructor(array, "wiener")(observation.values).sigma == pytest.approx(observation.sigma, rel=0.3)
 
 
 def test_a_solve_that_runs_out_of_iterations_says_so(monkeypatch, photograph):
-    monkeypatch.setattr(wiener_step, "_ITERATIONS", 2)
+    monkeypatch.setattr(wiener_filter, "_ITERATIONS", 2)
     spider = INSTRUMENTS["odd spokes"]
     observation = ss.simulate(spider, photograph(spider.shape), seed=0)
     result = ss.Reconstructor(spider, "wiener")(observation, flags=np.arange(spider.count) < 60)

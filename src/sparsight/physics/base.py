@@ -82,7 +82,8 @@ class Physics:
         ours, theirs = ((each.shape, each.count, each.is_complex) for each in (instrument, operator))
         if ours != theirs:
             raise InputError(f"the instrument's shape, count and is_complex are {ours}, and its operator's {theirs}")
-        return operator
+        # An instrument is fixed, so nothing in its operator is trained.
+        return operator.requires_grad_(False)
 
     def _make_operator(self) -> Operator:
         return self.instrument.make_operator()

@@ -1,6 +1,7 @@
 """The Wiener filter of an operator that can only be applied."""
 
 from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,6 +12,7 @@ from sparsight.physics.wiener.filter import WienerFilter
 from sparsight.physics.wiener.prior import Prior, variances_beside_mean
 
 _DRAWS = 16
+# The preconditioner counts on at most this share of the samples to measure cosines of their own.
 _MEASURED_SHARE = 0.5
 
 
@@ -43,7 +45,7 @@ class ProbedFilter(WienerFilter):
 
     @cached_property
     def _largest_weight(self) -> float:
-        """The weight at which the diagonal would have half as many cosines measured as there are numbers to do it.
+        """The weight at which the diagonal reaches that share.
 
         Beyond it the diagonal flatters directions that no sample sees, and conjugate gradients are slow to clear them.
         """
