@@ -34,7 +34,7 @@ def test_the_unet_has_the_published_size():
 )
 def test_fused_inference_equals_the_plain_layers_and_every_weight_learns(method, settings, frames):
     torch.manual_seed(0)
-    _, operator, module = assemble(SPIDER, method, settings, None)
+    module, operator = assemble(SPIDER, method, settings, None), ss.operator(SPIDER)
     batch = Frames(operator(torch.rand(frames, *SPIDER.shape)), torch.full((frames, 1), 0.05))
     estimate = module.train()(batch)
     (estimate.image.square().sum() + (0 if estimate.std is None else estimate.std.sum())).backward()
@@ -49,7 +49,7 @@ def test_fused_inference_equals_the_plain_layers_and_every_weight_learns(method,
 @pytest.mark.parametrize("scale", [0, 1, 2])
 def test_gunet_is_shown_the_gradients_of_each_scale(scale, even):
     torch.manual_seed(0)
-    _, operator, module = assemble(SPIDER, "gunet", {}, None)
+    module, operator = assemble(SPIDER, "gunet", {}, None), ss.operator(SPIDER)
     values, weights = operator(torch.rand(1, *SPIDER.shape)), torch.rand(1, SPIDER.count) + 1
     exact = ss.operator(SPIDER, scale=scale, transform="nudft")
     kept, gain = (exact.kept, exact.gain) if scale else (slice(None), 1)

@@ -7,11 +7,7 @@ import pywt
 import torch
 
 import sparsight as ss
-from sparsight.linalg.operator import Operator
 from sparsight.linalg.step_sizes import sample_gains, sample_steps
-from sparsight.methods.primal_dual.method import PrimalDual
-from sparsight.methods.table import PrimalDualSettings
-from sparsight.physics.frames import Frames
 
 FORMS = ["constrained", "unconstrained"]
 SPIDER = ss.Spider(spokes=9, lenslets=8, bins=4, shape=(24, 24))
@@ -42,20 +38,6 @@ def solve(observation, **settings):
 
 def distance(image, reference):
     return np.linalg.norm(image - reference) / np.linalg.norm(reference)
-
-
-class Patterns(Operator):
-    """Real measurements by a dense matrix."""
-
-    def __init__(self, matrix, shape):
-        super().__init__(shape, len(matrix))
-        self.matrix = torch.tensor(matrix, dtype=torch.float32)
-
-    def measure(self, images):
-        return images.flatten(1) @ self.matrix.T
-
-    def back_project(self, values):
-        return (values.real @ self.matrix).view(-1, *self.shape)
 
 
 def weighted_dictionary(side, levels, scene):
@@ -262,19 +244,18 @@ def real_matrices():
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("name", real_matrices())
 def test_real_operators_are_solved(name, form):
-    operator, truth = Patterns(real_matrices()[name], (16, 16)), landscape((16, 16))
-    clean = operator(truth[None].astype(np.float32))
-    scale = clean.square().mean().sqrt().item()
-    values = clean / scale + 0.002 * torch.randn(clean.shape, generator=torch.Generator().manual_seed(0))
-    solver = PrimalDual(SPIDER, operator, PrimalDualSettings(form=form, levels=2))
-    estimate = solver(Frames(values, torch.full((1, 1), 0.002)))
-    assert estimate.converged.all()
-    assert distance(estimate.image[0].numpy() * scale, truth) < 0.06
+    instrument, truth = ss.Custom(real_matrices()[name], (16, 16)), landscape((16, 16))
+    clean = real_matrices()[name] @ truth.ravel()
+    sigma = 0.002 * np.sqrt(np.mean(clean**2))
+    values = clean + sigma * np.random.default_rng(0).standard_normal(len(clean))
+    result = ss.Reconstructor(instrument, "primal-dual", form=form, levels=2)(values, sigma)
+    assert result.converged
+    assert distance(result.image, truth) < 0.06
 
 
 @pytest.mark.parametrize("name", [*real_matrices(), "spider"])
 def test_steps_are_just_inside_the_stable_limit(name):
-    operator = ss.operator(SPIDER) if name == "spider" else Patterns(real_matrices()[name], (16, 16))
+    operator = ss.operator(SPIDER if name == "spider" else ss.Custom(real_matrices()[name], (16, 16)))
     steps = sample_steps(operator, sample_gains(operator))
     basis = torch.eye(np.prod(operator.shape)).view(-1, *operator.shape)
     assert 0.8 < torch.linalg.eigvalsh(operator.adjoint(steps * operator(basis)).flatten(1)).max() <= 1

@@ -70,7 +70,7 @@ class Interferometer(Interferometric):
     shape: Shape = (256, 256)
 
     def __init__(self, uv: ArrayLike | None = None, shape: tuple[int, int] = (256, 256), **fields: Any) -> None:
-        super().__init__(**({} if uv is None else {"uv": uv}), **{"shape": shape, **fields})
+        super().__init__(shape=shape, **(fields if uv is None else fields | {"uv": uv}))
 
     @field_validator("uv", mode="before")
     @classmethod

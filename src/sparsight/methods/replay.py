@@ -1,6 +1,7 @@
 """One frame on a GPU as a recorded CUDA graph, which spares the launch of each small kernel."""
 
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -27,7 +28,9 @@ class Replay:
             graph, values, estimate = self._recorded
             values.copy_(frames.values)
             graph.replay()
-        tensors = {name: part.clone() for name, part in vars(estimate).items() if isinstance(part, Tensor)}
+        tensors: dict[str, Any] = {
+            name: part.clone() for name, part in vars(estimate).items() if isinstance(part, Tensor)
+        }
         return replace(estimate, **tensors)
 
     def _rehearse(self, values: Tensor) -> Tensor:

@@ -52,7 +52,7 @@ class _DenseModes(Modes):
         arrays = cached_arrays(key.hexdigest()[:32], factorise)
         self.variances, self._vectors = Constant(arrays["variances"]), Constant(arrays["vectors"])
         live = patterns.any(axis=(1, 2))
-        self._live, self._is_complex = Constant(live.astype(np.float32)), is_complex
+        self._live, self._is_complex = Constant(np.asarray(live, np.float32)), is_complex
         self.size = int(live.sum())
         self.nullity = self.size - len(arrays["variances"])
 
