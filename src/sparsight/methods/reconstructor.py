@@ -19,6 +19,7 @@ from sparsight.linalg.linear_maps import power
 from sparsight.linalg.operator import Operator
 from sparsight.memory import require_memory
 from sparsight.methods.assembly import assemble
+from sparsight.methods.devices import choose_device
 from sparsight.methods.models import DEFAULT_MODEL, Model, find_model, is_name, read_model, write_model
 from sparsight.methods.replay import Replay
 from sparsight.methods.table import find_method
@@ -59,7 +60,7 @@ class Reconstructor:
             raise InputError("no instrument is given: name one, or a model file that holds one")
         self.instrument = instrument
         self.method = method or instrument.default_method
-        self.device = _choose_device(device)
+        self.device = choose_device(device)
         try:
             self.module = assemble(instrument, self.method, settings, stored).to(self.device).eval()
         except InputError as error:
@@ -267,17 +268,6 @@ def _served(instrument: Instrument | None, stored: Model) -> Instrument:
     if found := differences(stored.instrument, instrument):
         raise InputError(f"this model was learned for another instrument ({'; '.join(found)}): train one for this one")
     return stored.instrument
-
-
-def _choose_device(device: str | torch.device | None) -> torch.device:
-    try:
-        chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        torch.zeros(1, device=chosen).cpu()
-    except (RuntimeError, AssertionError) as error:
-        raise InputError(
-            f"device {device!r} is not available here: use 'cpu', or 'cuda' with a CUDA build of torch"
-        ) from error
-    return chosen
 
 
 def reconstruct(
