@@ -88,16 +88,6 @@ def complex_rows(rows: Tensor) -> Tensor:
     return torch.view_as_complex(rows.contiguous().view(len(rows), -1, 2))
 
 
-ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-
-
-def product(a: Tensor, b: Tensor) -> Tensor:
-    """`a @ b.T`, without a gradient. On AMD processors oneDNN is up to twice as fast as torch's default, MKL."""
-    if ONEDNN and not is_exporting() and a.is_cpu and a.dtype == torch.float32 and a.numel() * b.shape[0] > 2**21:
-        return torch.ops.mkldnn._linear_pointwise.default(a, b, None, "none", [], "")
-    return a @ b.T
-
-
 class SparseMatrix:
     """A real sparse matrix applied to the rows of a dense table, (columns, D) → (rows, D), without a gradient."""
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparsight.linalg.linear_maps import product
+from sparsight.linalg.onednn import product
 from sparsight.memory import require_memory
 
 # Ridges that are tried, over the mean eigenvalue.

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparsight.linalg.linear_maps import Constant, product
+from sparsight.linalg.linear_maps import Constant
+from sparsight.linalg.onednn import product
 
 
 class Axis(Protocol):

@@ -9,13 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_weights
 
-from sparsight.linalg.linear_maps import ONEDNN, product
-
-_UNDILATED = ([1, 1], 1)
+from sparsight.linalg import onednn
 
 
 def _fusable(features: Tensor) -> bool:
-    return ONEDNN and features.is_cpu and torch.is_inference_mode_enabled() and not torch.is_autocast_enabled("cpu")
+    inferring = torch.is_inference_mode_enabled() and not torch.is_autocast_enabled("cpu")
+    return features.is_cpu and inferring and onednn.enabled()
 
 
 class Convolution(nn.Conv2d):
@@ -42,22 +41,15 @@ class Convolution(nn.Conv2d):
         weight, bias = self._packed_kernel(features)
         if offsets is not None and bias is not None and len(offsets) == 1:
             bias, offsets = bias + offsets[0], None
-        return _offset(self._fused(features, weight, bias, skip, relu), offsets)
+        return _offset(onednn.convolve(self, features, weight, bias, skip, relu), offsets)
 
     def _packed_kernel(self, features: Tensor, first: int = 0) -> tuple[Tensor, Tensor | None]:
         """The kernel's share for `features`, which are the input channels from `first` on."""
         if (key := (first, features.shape)) not in self._packed:
             weight, bias = self.kernel()
             share = weight[:, first : first + features.shape[1]].contiguous(memory_format=torch.channels_last)
-            geometry = (self.padding, self.stride, *_UNDILATED, features.shape)
-            self._packed[key] = torch.ops.mkldnn._reorder_convolution_weight(share, *geometry), None if first else bias
+            self._packed[key] = onednn.pack_kernel(self, share, features.shape), None if first else bias
         return self._packed[key]
-
-    def _fused(self, features: Tensor, weight: Tensor, bias: Tensor | None, skip: Tensor | None, relu: bool) -> Tensor:
-        kernels, arguments = torch.ops.mkldnn, (features, weight, bias, self.padding, self.stride, *_UNDILATED)
-        if skip is None:
-            return kernels._convolution_pointwise.default(*arguments, "relu" if relu else "none", [], "")
-        return kernels._convolution_pointwise_.binary(skip, *arguments, "add", None, "relu" if relu else None, [], None)
 
 
 def _offset(features: Tensor, offsets: Tensor | None) -> Tensor:
@@ -94,7 +86,8 @@ class NormalisedConvolution(Convolution):
         total, first = None, 0
         for part in parts:
             last = first + part.shape[1] == self.in_channels
-            total, first = self._fused(part, *self._packed_kernel(part, first), total, last), first + part.shape[1]
+            total = onednn.convolve(self, part, *self._packed_kernel(part, first), total, last)
+            first += part.shape[1]
         assert total is not None
         return total
 
@@ -110,12 +103,9 @@ class Upsampling(nn.ConvTranspose2d):
     def forward(self, features: Tensor) -> Tensor:  # type: ignore[override]
         if not _fusable(features):
             return super().forward(features)
-        kernels, geometry = torch.ops.mkldnn, (self.padding, self.output_padding, self.stride, *_UNDILATED)
-        if (shape := features.shape) not in self._packed:
-            self._packed[shape] = kernels._reorder_convolution_transpose_weight(self.weight, *geometry, shape)
-        return kernels._convolution_transpose_pointwise.default(
-            features, self._packed[shape], None, *geometry, "none", [], ""
-        )
+        if features.shape not in self._packed:
+            self._packed[features.shape] = onednn.pack_transposed_kernel(self, self.weight, features.shape)
+        return onednn.convolve_transposed(self, features, self._packed[features.shape])
 
 
 class TileUpsampling(Upsampling):
@@ -129,7 +119,7 @@ class TileUpsampling(Upsampling):
         if not _fusable(features):
             return super().forward(features).add_(skip)
         _, channels, _, width = features.shape
-        tiles = product(
+        tiles = onednn.product(
             features.permute(0, 2, 3, 1).reshape(-1, channels), self.weight.permute(2, 3, 1, 0).flatten(0, 2)
         )
         row = 2 * self.out_channels

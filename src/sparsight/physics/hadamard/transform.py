@@ -5,7 +5,8 @@ import scipy.linalg
 from torch import Tensor
 
 from sparsight.instruments.walsh import sylvester_rows
-from sparsight.linalg.linear_maps import Constant, product
+from sparsight.linalg.linear_maps import Constant
+from sparsight.linalg.onednn import product
 from sparsight.linalg.operator import Operator
 from sparsight.memory import require_memory
 
