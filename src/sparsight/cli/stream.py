@@ -21,21 +21,23 @@ def stream(
     sigma: float | None = None,
     latest: Flag = False,
     follow: Flag = False,
+    acknowledge: Flag = False,
     frames: int | None = None,
     simulate: Flag = False,
     rate: float = 30.0,
     view: Flag = False,
     host: str = "127.0.0.1",
     port: int = 8737,
-) -> None:
+) -> int:
     """Turn frames into images as they come. Each is one .npy record.
 
     Args:
         source: A folder; a ZeroMQ address to connect to, or with @ in front to listen on; or - (the default).
         output: The same. The default is -, or nowhere with --view or --simulate.
         sigma: The noise of a sample. The default is an estimate from each frame.
-        latest: Drop frames that a newer one has overtaken. By default none is lost, and the producer waits.
+        latest: Drop frames that a newer one has overtaken. By default the producer waits.
         follow: Keep watching an input folder for new files.
+        acknowledge: Let a ZeroMQ consumer ask for each image with a REQ socket, so that none is lost if it leaves.
         frames: Stop after this many frames.
         simulate: Pan a photograph past the instrument (spider by default), in place of an input.
         rate: The most frames a second that --simulate makes; inf for no limit.
@@ -49,12 +51,13 @@ def stream(
         source = "-"
     if output is None and not (view or simulate):
         output = "-"
-    stream(
+    totals = stream(
         source,
         output,
         sigma=sigma,
         latest=latest,
         follow=follow,
+        acknowledge=acknowledge,
         frames=frames,
         simulate=simulate,
         rate=rate,
@@ -66,10 +69,13 @@ def stream(
         progress=lambda totals: tell(_summary(totals)),
         **imager.keywords(stream),
     )
+    return 3 if totals.unconfirmed and not latest else 0
 
 
 def _summary(totals: "StreamTotals") -> str:
     counts = f"{totals.dropped:,} dropped, {totals.bad:,} bad"
+    if totals.unconfirmed:
+        counts += f", up to {totals.unconfirmed:,} lost"
     if not totals.frames:
         return f"0 frames, {counts}"
     median, worst = (1000 * totals.latency(share) for share in (0.5, 0.99))

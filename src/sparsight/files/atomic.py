@@ -4,7 +4,6 @@ import errno
 import os
 import secrets
 import shutil
-import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,12 +19,13 @@ _REMEDIES = {
     errno.ENOENT: "create its folder first",
     errno.EEXIST: "name a folder, not a file",
     errno.ENOSPC: "free some space, or write to another disk",
+    errno.EDQUOT: "free some space, or write to another disk",
     errno.ENAMETOOLONG: "choose a shorter name",
 }
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
+def writing(path: Path | str) -> Iterator[None]:
     """Turn the system's failures in the block into an `OutputError` that names `path`."""
     try:
         yield
@@ -36,12 +36,22 @@ def writing(path: Path) -> Iterator[None]:
         raise OutputError(f"{path}: cannot be written ({error.strerror or error}): {remedy}") from None
 
 
+def reader_has_gone(error: OSError) -> bool:
+    """Whether a write failed because its pipe is closed, which Windows reports as an invalid argument."""
+    return isinstance(error, BrokenPipeError) or error.errno == errno.EINVAL
+
+
+def partial_path(folder: Path, suffix: str = "") -> Path:
+    """A new, hidden name in `folder`. On Windows, `tempfile` would try names for ever in a folder that is read-only."""
+    return folder / f".{secrets.token_hex(6)}.partial{suffix}"
+
+
 @contextmanager
 def atomic_output(path: Path) -> Iterator[Path]:
     """Give a temporary path beside `path`, which replaces it when the block ends well and is removed otherwise."""
     with writing(path):
         target = _target(path)
-        temporary = target.with_name(f".{secrets.token_hex(6)}.partial{path.suffix}")
+        temporary = partial_path(target.parent, path.suffix)
         try:
             temporary.touch()
             yield temporary
@@ -80,7 +90,29 @@ def check_output(path: Path, inputs: Iterable[Path] = (), suffixes: Collection[s
         folder = _target(path).parent
         if suffixes and path.suffix.lower() not in suffixes:
             raise InputError(f"{path}: its suffix names no format for this output: end it in {', '.join(suffixes)}")
-        tempfile.TemporaryFile(dir=folder).close()
+        trial = partial_path(folder)
+        trial.touch()
+        trial.unlink()
+
+
+@contextmanager
+def exclusive(path: Path, lock_file: Path) -> Iterator[None]:
+    """Keep other runs from writing the output `path` during the block. The lock also ends if the process is killed."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(lock_file, blocking=False)
+    with writing(path):
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"{path}: another run is writing there: wait, or choose another output") from None
+    try:
+        yield
+    finally:
+        # Windows cannot remove an open file, and there the release removes it.
+        with suppress(OSError):
+            lock_file.unlink()
+        lock.release()
 
 
 def require_space(path: Path, needed: int) -> None:

@@ -6,7 +6,6 @@ import re
 import time
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, ExitStack, closing
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,15 +13,15 @@ from numpy.typing import ArrayLike
 
 from sparsight.data.result import Result
 from sparsight.errors import InputError
-from sparsight.files.instrument_spec import read_instrument
 from sparsight.files.reading import PathLike
-from sparsight.instruments.base import Instrument, require_instrument
+from sparsight.instruments.base import Instrument
 from sparsight.instruments.kinds import default_instrument
 from sparsight.live.batching import Record, reconstruct_records
-from sparsight.live.endpoints import open_sink, open_source
+from sparsight.live.endpoints import Sink, is_address, open_sink, open_source
 from sparsight.live.panning import pan
 from sparsight.live.totals import StreamTotals
-from sparsight.methods.models import is_name, read_model
+from sparsight.methods.models import read_model
+from sparsight.workflows.arguments import InstrumentSource, as_instrument, model_file
 
 if TYPE_CHECKING:
     from sparsight.live.viewer import Viewer
@@ -37,7 +36,7 @@ def _ignore(*given: object) -> None:
 def stream(
     input: PathLike | Iterable[ArrayLike] | None = None,
     output: PathLike | None = None,
-    instrument: Instrument | PathLike | None = None,
+    instrument: InstrumentSource | None = None,
     method: str | None = None,
     model: PathLike | None = None,
     *,
@@ -45,6 +44,7 @@ def stream(
     sigma: float | None = None,
     latest: bool = False,
     follow: bool = False,
+    acknowledge: bool = False,
     frames: int | None = None,
     simulate: bool = False,
     rate: float = 30.0,
@@ -62,6 +62,7 @@ def stream(
     `input` and `output` are a folder, a ZeroMQ address, or "-" for a standard stream. `input` may also be any iterable
     of frames, which is read ahead on another thread; `simulate` pans a photograph past the instrument in its place.
     `latest` drops frames that a newer one has overtaken, `follow` keeps watching a folder, and `view` serves a page.
+    With `acknowledge`, a consumer asks a ZeroMQ output for each image, so that none is lost if it leaves.
 
     `on_result` gets each record's number and `Result`. Bad records are skipped, and go to `on_warning`. `on_note` gets
     the page's address and word that the method is ready. `progress` gets the totals every five seconds and at the end.
@@ -71,6 +72,8 @@ def stream(
         raise InputError("--simulate makes its own frames: leave out --input and --follow")
     if input is None and not simulate:
         raise InputError("there are no frames: give an input, or simulate=True")
+    if acknowledge and not is_address(output):
+        raise InputError("--acknowledge is for an output that is a ZeroMQ address: give one, or leave it out")
     for name, number in (("rate", rate), ("frames", frames)):
         if number is not None and not number > 0:
             raise InputError(f"--{name} is {number}: give a number above 0")
@@ -82,7 +85,11 @@ def stream(
     reporter = _Reporter(totals, on_warning, progress)
     with ExitStack() as stack:
         arrivals = pan(chosen, rate) if input is None else stack.enter_context(open_source(input, follow))
-        sink = _ignore if output is None else stack.enter_context(open_sink(os.fspath(output)))
+        sink: Sink = _ignore
+        # The last report must follow the sink's end, which may find that its consumer has left.
+        last_report = stack.enter_context(ExitStack())
+        if output is not None:
+            sink = stack.enter_context(open_sink(os.fspath(output), acknowledge, reporter.consumer_left))
         viewer = stack.enter_context(_serve(host, port)) if view else None
         if viewer is not None:
             on_note(f"The live page is at {viewer.url}")
@@ -92,7 +99,7 @@ def stream(
         on_note(f"Ready: {imager.method}, {chosen.count:,} samples a frame")
         batch_limit = 1 if latest or simulate else imager.frames_per_pass
         results = reconstruct_records(imager, arrivals, sigma, batch_limit, totals.drop if latest else None)
-        stack.callback(progress, totals)
+        last_report.callback(progress, totals)
         for record, result in stack.enter_context(closing(results)):
             if isinstance(result, InputError):
                 reporter.skipped(record, result)
@@ -113,14 +120,12 @@ def stream(
     return totals
 
 
-def _choose_instrument(given: Instrument | PathLike | None, model: PathLike | None, simulate: bool) -> Instrument:
-    if isinstance(given, str | os.PathLike):
-        instrument = read_instrument(given)
-    elif given is not None:
-        require_instrument(given)
-        instrument = given
-    elif model is not None and not is_name(model):
-        instrument = read_model(Path(model)).instrument
+def _choose_instrument(given: InstrumentSource | None, model: PathLike | None, simulate: bool) -> Instrument:
+    weights = model_file(model)
+    if given is not None:
+        instrument = as_instrument(given)
+    elif weights is not None:
+        instrument = read_model(weights).instrument
     elif simulate:
         instrument = default_instrument()
     else:
@@ -156,6 +161,13 @@ class _Reporter:
         self._totals.bad += 1
         cause = str(error).removeprefix(f"{record.name}: ")
         self.warn(f"{record.name} is skipped: {cause}")
+
+    def consumer_left(self, count: int, first: int, last: int) -> None:
+        self._totals.unconfirmed += count
+        self.warn(
+            f"a consumer has left, and any of the {count:,} images numbered {first} to {last} that it had not taken "
+            "are lost: use --acknowledge to lose none"
+        )
 
     def finished(self, record: Record, result: Result) -> None:
         self._totals.add(math.prod(result.image.shape[:-2]), record.arrived)

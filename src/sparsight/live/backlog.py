@@ -1,5 +1,6 @@
 """Reading ahead on a thread of its own, so that a stream can take all the records that wait, or only the newest."""
 
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterator
 from typing import Generic, TypeVar
@@ -8,6 +9,9 @@ T = TypeVar("T")
 
 # A reader that is waiting for input cannot be stopped, but one that is making a frame must not be cut off by the exit.
 _JOIN_SECONDS = 0.2
+# On Windows, Ctrl-C interrupts neither a read nor a wait for a lock. So the main thread only waits, and in short spells.
+_CTRL_C_STOPS_READS = sys.platform != "win32"
+WAIT_SECONDS = 0.1
 
 
 def backlog(source: Iterator[T], limit: int, on_drop: Callable[[], None] | None) -> Generator[list[T], None, None]:
@@ -15,7 +19,7 @@ def backlog(source: Iterator[T], limit: int, on_drop: Callable[[], None] | None)
 
     When `limit` items wait, reading pauses. Given `on_drop`, reading goes on and the oldest item is dropped instead.
     """
-    if limit == 1 and on_drop is None:
+    if limit == 1 and on_drop is None and _CTRL_C_STOPS_READS:
         yield from ([item] for item in source)
         return
     queue = _Queue[T](limit, on_drop)
@@ -54,7 +58,8 @@ class _Queue(Generic[T]):
     def take(self) -> list[T]:
         """Wait for items and remove them. The list is empty once the queue is closed and drained."""
         with self._change:
-            self._change.wait_for(lambda: self._waiting or self._closed)
+            while not (self._waiting or self._closed):
+                self._change.wait(WAIT_SECONDS)
             if not self._waiting:
                 return []
             # Kernels are kept for each size of batch, so only powers of two are taken.

@@ -6,25 +6,24 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sparsight.data.observation import Observation
 from sparsight.errors import InputError
-from sparsight.files.atomic import atomic_output, check_output, output_folder, writing
+from sparsight.files.atomic import atomic_output, check_output, exclusive, output_folder, reader_has_gone, writing
 from sparsight.files.image_set import as_array
 from sparsight.files.images.input import natural_order
 from sparsight.files.reading import PathLike
+from sparsight.live import sockets
 from sparsight.live.records import MAX_BYTES, decode, encode, read_records
 
 # A name for messages, and the array or what was wrong with it.
 Arrival = tuple[str, np.ndarray | InputError]
 Sink = Callable[[int, np.ndarray], None]
 
-# Few enough that a slow consumer soon slows the producer.
-_QUEUED = 16
 _POLL_SECONDS, _PATIENCE_SECONDS = 0.02, 2.0
 
 
@@ -49,12 +48,16 @@ def open_source(source: PathLike | Iterable[ArrayLike], follow: bool) -> Iterato
             raise InputError(f"{place}: no such folder: give a folder of .npy files, a ZeroMQ address, or -")
         yield _files(Path(place), follow)
     else:
-        yield _messages(_socket(place, "PULL"))
+        messages = sockets.pulled(place)
+        yield ((f"message {number}", decode(message)) for number, message in enumerate(messages))
 
 
 @contextmanager
-def open_sink(place: str) -> Iterator[Sink]:
-    """Open standard output ("-"), a ZeroMQ address or a folder, and give the function that sends it an image."""
+def open_sink(place: str, acknowledge: bool = False, on_loss: sockets.LossCallback = lambda *_: None) -> Iterator[Sink]:
+    """Open standard output ("-"), a ZeroMQ address or a folder, and give the function that sends it an image.
+
+    `acknowledge` and `on_loss` are for an address: see `sockets`. The sink raises `BrokenPipeError` if its pipe closes.
+    """
     if place == "-":
         if sys.stdout.isatty():
             raise InputError("standard output is a terminal: pipe the images on, or give --output or --view")
@@ -64,24 +67,21 @@ def open_sink(place: str) -> Iterator[Sink]:
         folder = Path(place)
         with output_folder(folder):
             check_output(folder / "00000000.npy")
-            if any(folder.glob("*.npy")):
-                raise InputError(f"{place}: it already holds .npy files, which could be lost: name an empty folder")
-            yield lambda number, image: _save(folder / f"{number:08}.npy", image)
+            with exclusive(folder, folder / ".stream.lock"):
+                if any(folder.glob("*.npy")):
+                    raise InputError(f"{place}: it already holds .npy files, which could be lost: name an empty folder")
+                yield lambda number, image: _save(folder / f"{number:08}.npy", image)
     else:
-        socket = _socket(place, "PUSH")
-        try:
-            yield lambda number, image: socket.send(encode(image))
-            socket.send(b"")
-        except BaseException:
-            socket.linger = 0
-            raise
-        finally:
-            socket.close()
-            socket.context.term()
+        with sockets.replying(place) if acknowledge else sockets.pushing(place, on_loss) as send:
+            yield lambda number, image: send(number, encode(image, number))
+
+
+def is_address(place: PathLike | None) -> bool:
+    return place is not None and "://" in os.fspath(place)
 
 
 def _is_folder(place: str) -> bool:
-    return place != "-" and "://" not in place
+    return place != "-" and not is_address(place)
 
 
 def _copy(frame: object) -> np.ndarray | InputError:
@@ -98,9 +98,15 @@ def _copy(frame: object) -> np.ndarray | InputError:
 
 def _write_to_standard_output(number: int, image: np.ndarray) -> None:
     # Python's own stream either ignores a short write, or keeps bytes that would block its exit.
-    rest = memoryview(encode(image))
-    while rest:
-        rest = rest[os.write(sys.stdout.fileno(), rest) :]
+    rest = memoryview(encode(image, number))
+    try:
+        while rest:
+            rest = rest[os.write(sys.stdout.fileno(), rest) :]
+    except OSError as error:
+        if reader_has_gone(error):
+            raise BrokenPipeError from None
+        with writing("standard output"):
+            raise
 
 
 def _widen(pipe: TextIO) -> None:
@@ -116,37 +122,6 @@ def _widen(pipe: TextIO) -> None:
 def _save(path: Path, image: np.ndarray) -> None:
     with atomic_output(path) as temporary, writing(path):
         temporary.write_bytes(encode(image))
-
-
-def _socket(address: str, kind: str) -> Any:
-    """Open a ZeroMQ socket, which listens if the address starts with @ and else connects."""
-    try:
-        import zmq
-    except ImportError:
-        raise InputError("ZeroMQ addresses need pyzmq: run pip install 'sparsight[live]'") from None
-    socket = zmq.Context().socket(getattr(zmq, kind))
-    socket.hwm, socket.maxmsgsize = _QUEUED, 2 * MAX_BYTES
-    try:
-        if address.startswith("@"):
-            socket.bind(address[1:])
-        else:
-            socket.connect(address)
-    except zmq.ZMQError as error:
-        socket.context.destroy(linger=0)
-        raise InputError(
-            f"{address}: cannot be opened ({error.strerror}): write tcp://HOST:PORT to connect, or "
-            "@tcp://127.0.0.1:PORT to listen on a free port"
-        ) from None
-    return socket
-
-
-def _messages(socket: Any) -> Iterator[Arrival]:
-    """Yield the socket's messages until an empty one."""
-    try:
-        for number, message in enumerate(iter(socket.recv, b"")):
-            yield f"message {number}", decode(message)
-    finally:
-        socket.context.destroy(linger=0)
 
 
 def _files(folder: Path, follow: bool) -> Iterator[Arrival]:

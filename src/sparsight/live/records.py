@@ -32,8 +32,14 @@ class _Source:
         self._ahead = data + self._ahead
 
 
-def encode(array: np.ndarray) -> bytes:
-    return _header(array.shape, array.dtype.str) + array.tobytes()
+def encode(array: np.ndarray, number: int | None = None) -> bytes:
+    """An array as a record. Any `number` ends the header's padding as a Python comment, which NumPy skips."""
+    header = _header(array.shape, array.dtype.str)
+    if number is not None:
+        # NumPy leaves about 20 spaces at least, so that an array can grow.
+        comment = b"# %d\n" % number
+        header = header[: -len(comment)] + comment
+    return header + array.tobytes()
 
 
 def read_records(file: IO[bytes]) -> Iterator[np.ndarray | InputError]:

@@ -16,12 +16,14 @@ _WARNINGS_KEPT = 100
 class StreamTotals:
     """A stream's totals count the `frames` that it imaged, and the records that it `dropped` or skipped as `bad`.
 
+    `unconfirmed` counts the images that were sent to a socket's consumer which then left, and so may be lost.
     `warnings` holds the latest hundred. A latency runs from a record's arrival to the end of its image's write.
     """
 
     frames: int = 0
     dropped: int = 0
     bad: int = 0
+    unconfirmed: int = 0
     warnings: deque[str] = field(default_factory=lambda: deque(maxlen=_WARNINGS_KEPT))
     _start: float = field(default=math.nan, repr=False)
     _end: float = field(default=math.nan, repr=False)
