@@ -145,3 +145,29 @@ def test_cameras_differ_by_their_patterns_and_not_by_their_description():
 def test_bad_cameras_are_refused_with_the_cause(fields, cause):
     with pytest.raises(ss.InputError, match=cause):
         ss.SinglePixel(**fields)
+
+
+def test_walsh_is_the_sequency_ordering():
+    signs = ss.SinglePixel(shape=(4, 4), patterns="walsh").matrix.reshape(16, 16)
+    assert np.count_nonzero(np.diff(signs), axis=1).tolist() == list(range(16))
+
+
+def test_a_sensors_picture_holds_one_reading_for_each_of_its_own_patterns():
+    generator = np.random.default_rng(0)
+    responses, scenes = generator.random((6, 8, 4, 4)), generator.random((2, 4, 4))
+    imager = ss.Reconstructor(ss.SinglePixel(patterns=responses.reshape(48, 4, 4)), "lsqr")
+    pictures = np.tensordot(scenes, responses, ((1, 2), (2, 3)))
+    assert imager(pictures).image == pytest.approx(scenes, abs=0.02)
+    pictures[0, 2, 3] = np.nan
+    assert imager(pictures[0], flags=np.isnan(pictures[0])).image == pytest.approx(scenes[0], abs=0.02)
+    with pytest.raises(ss.InputError, match="flatten them"):
+        ss.Observation(scenes[0], ss.SinglePixel(shape=(4, 4)))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_tensors_that_need_a_gradient_are_read_as_arrays(dtype):
+    camera, scene = ss.SinglePixel(shape=(4, 4)), torch.ones(4, 4, dtype=dtype, requires_grad=True)
+    assert ss.simulate(camera, scene, None).values == pytest.approx([16] + [0] * 15)
+    observation = ss.Observation(scene.flatten(), camera, sigma=scene.flatten() / 2)
+    assert (observation.values.sum(), observation.sigma.sum()) == (16, 8)
+    assert np.isfinite(ss.Reconstructor(camera, "dirty")(scene.flatten()).image).all()

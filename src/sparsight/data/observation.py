@@ -1,5 +1,6 @@
 """Measurements together with the instrument that took them."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from sparsight.data.sky import Sky
 from sparsight.errors import InputError
-from sparsight.instruments.base import require_instrument
+from sparsight.instruments.base import require_instrument, to_numpy
 from sparsight.instruments.kinds import Instrument
 
 
@@ -40,7 +41,7 @@ class Observation:
     ) -> None:
         require_instrument(instrument)
         if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-            flags = np.ma.getmaskarray(values) | (False if flags is None else np.asarray(flags, dtype=bool))
+            flags = np.ma.getmaskarray(values) | (False if flags is None else _as_array("flags", flags).astype(bool))
         self.instrument, self.sky = instrument, sky
         values = _as_array("values", values)
         if instrument.holds_frames(values.shape, values.dtype):
@@ -97,6 +98,8 @@ def check_layout(shape: tuple[int, ...], dtype: np.dtype, instrument: Instrument
             remedy = "combine real and imaginary parts as values[..., 0] + 1j * values[..., 1]"
         elif count in shape:
             remedy = "transpose them, so that each row is a frame"
+        elif math.prod(shape[-2:]) == count:
+            remedy = "if the last two axes are one frame, flatten them in the order in which the samples were taken"
         else:
             remedy = "name the instrument that took these data"
         size = "×".join(map(str, instrument.frame_shape)) if len(instrument.frame_shape) > 1 else count
@@ -113,7 +116,7 @@ def check_layout(shape: tuple[int, ...], dtype: np.dtype, instrument: Instrument
 
 def _as_array(name: str, given: ArrayLike) -> np.ndarray:
     try:
-        return np.asarray(given)
+        return to_numpy(given)
     except ValueError as error:
         raise InputError(f"{name} is not a regular array: give every frame the same length") from error
 

@@ -175,9 +175,17 @@ def require_instrument(given: object) -> None:
         )
 
 
+def to_numpy(given: Any) -> np.ndarray:
+    """Anything like an array as one, even a tensor that needs a gradient, lies on a GPU, or is bfloat16."""
+    if not hasattr(given, "detach"):
+        return np.asarray(given)
+    narrow = given.is_floating_point() and given.element_size() < 4
+    return (given.float() if narrow else given).numpy(force=True)
+
+
 def finite_array(name: str, given: ArrayLike, dtype: type) -> np.ndarray:
     """A read-only copy of an array of real numbers, for a field."""
-    array = np.asarray(given)
+    array = to_numpy(given)
     if array.dtype.kind not in "fiub":
         raise ValueError(f"{name} holds {array.dtype}: give real numbers")
     with np.errstate(over="ignore"):

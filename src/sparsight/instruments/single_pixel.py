@@ -28,7 +28,8 @@ class SinglePixel(Instrument, Scan):
     `patterns` names an ordering of the ±1 Hadamard patterns, or random ones (±1, or grey in 0..1), or is an array
     (M, H, W). `order` lists Hadamard patterns of the user's choice instead: (M,) rows of Sylvester's matrix, or (M, 2)
     numbers of sign changes down and across. `count` keeps the first patterns. A matrix with a pattern in each row needs
-    `shape`, and `flatten`: `rows` as NumPy flattens an image, or `columns` as MATLAB does.
+    `shape`, and `flatten`: `rows` as NumPy flattens an image, or `columns` as MATLAB does. `walsh` is another name for
+    the `sequency` ordering.
 
     The keywords of `Scan` describe the detector's log. Where that holds pairs or their differences, a pattern P without
     a sign is a positive half, and the camera measures with `P − (peak − P)`.
@@ -57,7 +58,10 @@ class SinglePixel(Instrument, Scan):
         flatten = fields.pop("flatten", None)
         if flatten is not None and np.ndim(fields.get("patterns", "")) != 2:
             raise ValueError("flatten is for a matrix with a pattern in each row: leave it out")
-        if not isinstance(fields.get("patterns", ""), str):
+        if isinstance(fields.get("patterns", ""), str):
+            if fields.get("patterns") == "walsh":
+                fields["patterns"] = "sequency"
+        else:
             patterns = finite_array("patterns", fields["patterns"], np.float32)
             if patterns.ndim == 2:
                 patterns = finite_array("patterns", _unflattened(patterns, fields.get("shape"), flatten), np.float32)
@@ -133,6 +137,17 @@ class SinglePixel(Instrument, Scan):
         nominal = self.nominal
         patterns = nominal.matrix.astype(np.float16) if nominal.walsh is None else nominal.walsh.astype(np.int64)
         return hashlib.sha256(patterns.tobytes()).hexdigest()[:16]
+
+    def holds_frames(self, shape: tuple[int, ...], dtype: np.dtype) -> bool:
+        """Readings may come as a picture, row by row, as when each pattern is the response of one pixel of a sensor.
+
+        A square of Hadamard readings is likelier an image or a spectrum, and two rows or columns are likelier pairs.
+        """
+        hadamard = isinstance(self.patterns, str) and self.patterns not in RANDOM
+        return not hadamard and len(shape) > 1 and min(shape[-2:]) > 2 and shape[-2] * shape[-1] == self.count
+
+    def rows(self, frames: np.ndarray) -> np.ndarray:
+        return frames.reshape(*frames.shape[:-2], -1) if self.holds_frames(frames.shape, frames.dtype) else frames
 
     def sample_differences(self, other: Instrument) -> list[str]:
         if not isinstance(other, SinglePixel):

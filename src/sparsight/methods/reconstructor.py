@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from sparsight.data.observation import Observation
 from sparsight.data.result import Result
 from sparsight.errors import InputError
-from sparsight.instruments.base import Instrument, require_instrument
+from sparsight.instruments.base import Instrument, require_instrument, to_numpy
 from sparsight.instruments.identity import differences
 from sparsight.linalg.linear_maps import power
 from sparsight.linalg.operator import Operator
@@ -175,8 +175,7 @@ class Reconstructor:
         self, values: Observation | ArrayLike, sigma: ArrayLike | None, flags: ArrayLike | None
     ) -> Observation:
         if not isinstance(values, Observation):
-            on_host = values.numpy(force=True) if isinstance(values, torch.Tensor) else values
-            return Observation(on_host, self.instrument, sigma, flags)
+            return Observation(values, self.instrument, sigma, flags)
         own = values.instrument is self.instrument
         if own and sigma is None and flags is None:
             return values
@@ -191,7 +190,7 @@ class Reconstructor:
     def _as_rows(self, given: ArrayLike | None) -> ArrayLike | None:
         frame = self.instrument.frame_shape
         recorded = given is not None and len(frame) > 1 and np.shape(given)[-len(frame) :] == frame
-        return self.instrument.rows(np.asarray(given)) if recorded else given
+        return self.instrument.rows(to_numpy(given)) if recorded else given
 
     @torch.inference_mode()
     def _solve(self, observation: Observation, part: slice) -> tuple[dict[str, np.ndarray], Estimate]:

@@ -5,12 +5,11 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from torch import Tensor
 
 from sparsight.data.observation import Observation
 from sparsight.errors import InputError
 from sparsight.files.images.pixels import full_scale
-from sparsight.instruments.base import Instrument, require_instrument
+from sparsight.instruments.base import Instrument, require_instrument, to_numpy
 from sparsight.instruments.transform import TransformSettings
 from sparsight.linalg.operator import Operator
 from sparsight.memory import require_memory
@@ -47,7 +46,7 @@ def simulate(
     if instrument.from_pairs:
         raise InputError("an instrument that is known only from pairs cannot be simulated: name the instrument")
     physics = instrument.physics(TransformSettings(**settings))
-    scenes = images.numpy(force=True) if isinstance(images, Tensor) else np.asarray(images)
+    scenes = to_numpy(images)
     field = instrument.shape if instrument.channels == 1 else (instrument.channels, *instrument.shape)
     if scenes.dtype.kind not in "fiub" or scenes.shape[-len(field) :] != field or not scenes.size:
         raise InputError(
