@@ -92,6 +92,16 @@ class NormalisedConvolution(Convolution):
         return total
 
 
+class ChannelDropout(nn.Dropout2d):
+    """The channels to drop are drawn on the CPU, so that one seed gives the same ones on every device."""
+
+    def forward(self, features: Tensor) -> Tensor:  # type: ignore[override]
+        if not self.training:
+            return features
+        factors = super().forward(torch.ones(*features.shape[:2], 1, 1, dtype=features.dtype))
+        return features * factors.to(features.device)
+
+
 class Upsampling(nn.ConvTranspose2d):
     """Doubles the features' size. It has no bias, which would treble its cost in bfloat16."""
 

@@ -10,7 +10,7 @@ from sparsight.instruments.base import Instrument
 from sparsight.memory import require_memory
 from sparsight.methods.classical.lsqr import lsqr
 from sparsight.methods.learned.base import TRAINING_BYTES_PER_PIXEL, TRAINING_BYTES_PER_WEIGHT, LearnedMethod
-from sparsight.methods.learned.layers import Convolution, NormalisedConvolution, Upsampling
+from sparsight.methods.learned.layers import ChannelDropout, Convolution, NormalisedConvolution, Upsampling
 from sparsight.methods.learned.tiles import padded
 from sparsight.methods.table import LsqrSettings, PostProcessingSettings, UNetSettings
 from sparsight.physics.base import Physics
@@ -64,7 +64,7 @@ class UNet(nn.Module):
 
     def __init__(self, depth: int, filters: int, guides: int = 0, dropout: float = 0.0) -> None:
         super().__init__()
-        self.dropout = nn.Dropout2d(dropout) if dropout else nn.Identity()
+        self.dropout = ChannelDropout(dropout) if dropout else nn.Identity()
         widths = [filters * 2**scale for scale in range(depth + 1)]
         self.down = nn.ModuleList(_Block(n, 0, m, guides) for n, m in zip([1, *widths], widths, strict=False))
         self.enlarge = nn.ModuleList(Upsampling(2 * width, width, 3) for width in widths[:-1])
