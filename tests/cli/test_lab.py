@@ -156,3 +156,30 @@ def test_training_reads_a_log_without_an_instrument(run, write):
     assert np.abs(np.load("out.npy")[:, ::4, ::4] - targets / 255).mean() < 0.03
     Path("targets/shot7.PNG").unlink()
     assert "39 images" in run(train, status=2).err
+
+
+def test_each_axis_has_a_scale_of_its_own(run):
+    assert "scale of 3x6 and an offset of 8 3" in run("patterns --shape 4 8 --display 40x30 --scale 3x6 -o a").out
+    field = (ss.SinglePixel(shape=(4, 8)).matrix > 0).repeat(6, 1).repeat(3, 2)
+    np.testing.assert_array_equal(shown("a")[::2], np.pad(field, ((0, 0), (3, 3), (8, 8))))
+    assert "fits is 5x7" in run("patterns --shape 4 8 --display 40x30 --scale 4x8 -o b", status=2).err
+    assert "ACROSSxDOWN" in run("patterns --scale 1.5 -o b", status=2).err
+
+
+@pytest.mark.parametrize(("family", "bits", "files"), [("russian-doll", 1, 2), ("random-grey", 8, 12)])
+def test_packed_images_hold_the_same_frames_from_green_to_blue(run, family, bits, files):
+    options = f"--shape 4 4 --patterns {family} --blanks 3 --display 14x18 --scale 2x4 --format bmp"
+    run(f"patterns {options} -o plain")
+    run(f"patterns {options} --pack -o packed")
+    planes = []
+    for path in sorted(Path("packed/frames").iterdir()):
+        with Image.open(path) as picture:
+            assert picture.mode == "RGB"
+            for colour in "GRB":
+                levels = np.asarray(picture.getchannel(colour))
+                planes += [levels / 255] if bits == 8 else [levels >> bit & 1 for bit in range(8)]
+    assert len(planes) == files * 24 // bits and not np.any(planes[35:])
+    np.testing.assert_array_equal(planes[:35], shown("plain"))
+    last = pd.read_csv("packed/sequence.csv").iloc[-1]
+    assert list(last) == [f"{files - 1:04}.bmp", 15, "negative", "R2" if bits == 1 else "R0"]
+    assert read_instrument("packed/instrument.toml") == read_instrument("plain/instrument.toml")

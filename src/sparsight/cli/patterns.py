@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from sparsight.cli.console import counted, progress_callback, say
-from sparsight.cli.options import Output
+from sparsight.cli.options import Flag, Output
 
 
 def patterns(
@@ -19,9 +19,10 @@ def patterns(
     readings: Literal["interleaved", "blocks", "positive"] | None = None,
     blanks: int | None = None,
     display: str | None = None,
-    scale: int | None = None,
+    scale: str | None = None,
     offset: tuple[int, int] | None = None,
     bits: Literal[1, 8] | None = None,
+    pack: Flag = False,
     suffix: Annotated[Literal["png", "bmp", "tif"], Parameter(name="--format")] = "png",
 ) -> None:
     """Write the frames for a DMD or an SLM to show, and the instrument file that reads their log.
@@ -36,9 +37,10 @@ def patterns(
         readings: Each pattern and then its negative (the default), all the negatives last, or no negatives.
         blanks: Black frames at the start, which measure the dark level. The default is none.
         display: The device's size as WIDTHxHEIGHT, such as 1920x1080. The default is the size of the patterns.
-        scale: Display pixels along one image pixel. The default is the most that fit.
+        scale: Display pixels along one image pixel, or ACROSSxDOWN, such as 8x16. The default is the most that fit.
         offset: Display pixels to the left of the patterns and above them. The default centres them.
         bits: The frames' depth. The default is 1, or 8 for grey patterns.
+        pack: Put 24 frames of 1 bit, or 3 of 8 bits, into each colour image, as a LightCrafter takes them.
         suffix: The frames' file format.
     """
     from sparsight.workflows.patterns import patterns
@@ -57,13 +59,16 @@ def patterns(
             scale=scale,
             offset=offset,
             bits=bits,
+            pack=pack,
             format=suffix,
             progress=progress,
         )
     (height, width), (top, left) = files.placement.size, files.placement.corner
     say(
         f"Wrote {counted(files.frame_count, 'frame')} of {width}x{height} pixels and {counted(files.bits, 'bit')} to "
-        f"{files.frames}, at a scale of {files.placement.scale} and an offset of {left} {top}"
+        f"{files.frames}, at a scale of {files.placement.scale_text} and an offset of {left} {top}"
     )
+    if pack:
+        say(f"They are packed into {counted(files.file_count, 'colour image')}, green's lowest bit first")
     say(f"Show them as {files.sequence} lists them, and log {counted(files.scan_length, 'reading')} a scan. Then run:")
     say(f"sparsight reconstruct LOG --instrument {files.instrument} -o image.png")

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from sparsight.instruments.limits import MAX_SAMPLES
 from sparsight.settings import Settings
 
 Readings = Literal["single", "differences", "positive", "interleaved", "blocks"]
@@ -19,8 +20,8 @@ class Scan(Settings):
     """
 
     readings: Readings | None = None
-    blanks: int | None = Field(default=None, ge=0)
-    repeats: int | None = Field(default=None, ge=1)
+    blanks: int | None = Field(default=None, ge=0, le=MAX_SAMPLES)
+    repeats: int | None = Field(default=None, ge=1, le=MAX_SAMPLES)
     dark: float | None = None
     saturation: float | None = None
     drift: bool | None = None
