@@ -14,7 +14,7 @@ from sparsight.evaluation.study.data_set import DataSet
 from sparsight.evaluation.study.recipe import Autocorrelation, read_recipe
 from sparsight.evaluation.study.result import CURVE_COLUMNS
 from sparsight.training.api import UselessModel
-from sparsight.training.loop import Progress
+from sparsight.training.progress import Progress
 
 STUDIES = sorted((Path(__file__).parents[2] / "recipes" / "studies").glob("*.toml"))
 RECIPE = """

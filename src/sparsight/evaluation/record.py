@@ -12,13 +12,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from sparsight.errors import InputError
 from sparsight.evaluation.output.csv_file import write_csv, write_row
 from sparsight.evaluation.output.wording import level_name
 from sparsight.evaluation.score_table import COLUMNS, Row
-from sparsight.files.atomic import atomic_output, check_output, output_folder, writing
+from sparsight.files.atomic import atomic_output, check_output, exclusive, output_folder, writing
 from sparsight.files.reading import reading
 
 # A row's image, noise level and method.
@@ -78,6 +76,7 @@ class OutputFolder:
     def __init__(self, path: Path, overwrite: bool = False) -> None:
         self.path, self._overwrite = path, overwrite
         self.csv, self.report, self.record = (path / name for name in ("scores.csv", "report.html", "record.jsonl"))
+        self.lock = path / ".evaluate.lock"
 
     @contextmanager
     def claim(self, inputs: Sequence[Path]) -> Iterator[None]:
@@ -85,20 +84,8 @@ class OutputFolder:
         with output_folder(self.path):
             for path in (self.csv, self.report, self.record):
                 check_output(path, inputs)
-            lock = FileLock(self.path / ".evaluate.lock", blocking=False)
-            with writing(self.path):
-                try:
-                    lock.acquire()
-                except Timeout:
-                    raise InputError(
-                        f"{self.path}: another run is writing there: wait, or choose another folder"
-                    ) from None
-            try:
+            with exclusive(self.path, self.lock):
                 yield
-            finally:
-                lock.release()
-                if not self.record.exists():
-                    Path(lock.lock_file).unlink(missing_ok=True)
 
     def finished_rows(self, plan: Plan) -> dict[RowKey, Row]:
         """Read the rows of `plan` that an earlier run finished. Refuse results that it would mix with or destroy."""

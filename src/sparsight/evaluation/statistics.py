@@ -1,14 +1,13 @@
 """The statistics of scores are means over images with confidence intervals, and paired differences."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy import special
 
 from sparsight.evaluation.score_table import METRICS, SCORES
 
@@ -41,13 +40,14 @@ class Mean:
         mean = float(finite.mean())
         if len(finite) == 1:
             return cls(mean, math.nan, math.nan, math.nan, *counts)
-        if np.ptp(finite) == 0:
+        standard_error = finite.std(ddof=1) / math.sqrt(len(finite))
+        if np.ptp(finite) == 0 or standard_error == 0:
             return cls(mean, mean, mean, float(mean == 0), *counts)
-        # SciPy warns of values that are nearly equal, which only makes the interval narrow.
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            test = stats.ttest_1samp(finite, 0)
-        low, high = test.confidence_interval(CONFIDENCE)
-        return cls(mean, float(low), float(high), float(test.pvalue), *counts)
+        # scipy.stats has this test too, but is slow to import.
+        freedom = len(finite) - 1
+        margin = float(special.stdtrit(freedom, (1 + CONFIDENCE) / 2) * standard_error)
+        p = float(2 * special.stdtr(freedom, -abs(mean) / standard_error))
+        return cls(mean, mean - margin, mean + margin, p, *counts)
 
 
 @dataclass(frozen=True, eq=False)

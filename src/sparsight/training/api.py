@@ -1,5 +1,6 @@
 """`train` turns images, or pairs of measurements and images, into a `Reconstructor`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -54,17 +55,18 @@ def train(
     `model` (a shipped name or a file) gives the starting weights, and the method and the instrument if those are left
     out; otherwise the instrument is `Spider()`. `recipe` is a TOML file of `Recipe` keys, and `options` such as
     `minutes=30` override it. With an `output`, the model, a log and a plot are written, and an interrupted run resumes
-    when the same call is made again.
+    when the same call is made again. While a run lasts, another with the same output is refused.
     """
     if (images is None) == (pairs is None):
         raise InputError("training takes either images or pairs: give one of them")
     if instrument is not None:
         require_instrument(instrument)
     request = _Request(method, model, recipe, output, options)
-    if images is not None:
-        return _train_on_images(ImageSet.of(images), instrument, request, progress)
-    assert pairs is not None
-    return _train_on_pairs(pairs, instrument, request, progress)
+    with nullcontext() if request.files is None or processes.process_index() > 0 else request.files.claim():
+        if images is not None:
+            return _train_on_images(ImageSet.of(images), instrument, request, progress)
+        assert pairs is not None
+        return _train_on_pairs(pairs, instrument, request, progress)
 
 
 class _Request:

@@ -12,8 +12,7 @@ from sparsight.errors import InputError, TrainingError
 from sparsight.training.checkpoint import Checkpoint, RunState
 from sparsight.training.losses import image_loss
 from sparsight.training.optimisers import build_optimisers, rate_factor
-from sparsight.training.progress import Progress as Progress
-from sparsight.training.progress import ProgressCallback
+from sparsight.training.progress import Progress, ProgressCallback
 from sparsight.training.run_files import RunFiles
 from sparsight.training.setup import TrainingSetup
 
@@ -169,7 +168,8 @@ def _compute_type(precision: str, device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = torch.cpu._is_avx512_bf16_supported()
+        # This test is private to torch, and float32 serves if it goes.
+        native = hasattr(torch.cpu, "_is_avx512_bf16_supported") and torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
 
 

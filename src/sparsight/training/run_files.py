@@ -2,10 +2,11 @@
 
 import csv
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from sparsight.files.atomic import atomic_output, check_output
+from sparsight.files.atomic import atomic_output, check_output, exclusive
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,11 @@ class RunFiles:
         check_output(self.model, [*data, *other_inputs], [".safetensors"])
         for path in (self.table, self.plot, self.checkpoint):
             check_output(path, data)
+
+    def claim(self) -> AbstractContextManager[None]:
+        """Keep other runs from these files for as long as this one lasts."""
+        check_output(self.model)
+        return exclusive(self.model, self.model.with_name(f".{self.model.stem}.lock"))
 
     def write_log(self, rows: Sequence[Mapping[str, float]]) -> None:
         from sparsight.plots.learning_curve import learning_curve

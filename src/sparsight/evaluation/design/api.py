@@ -14,7 +14,7 @@ from sparsight.evaluation.arguments import MAX_SNR, require_whole
 from sparsight.evaluation.design.layouts import Spec, choose_layouts
 from sparsight.evaluation.entries import choose_entries
 from sparsight.evaluation.record import OutputFolder
-from sparsight.files.atomic import check_output, output_folder
+from sparsight.files.atomic import check_output, exclusive, output_folder
 from sparsight.files.image_set import ImageSet, ImageSource
 from sparsight.files.reading import PathLike
 from sparsight.memory import require_memory
@@ -102,7 +102,7 @@ def output_names(optimise: bool) -> list[str]:
 
 @contextmanager
 def _claim(folder: Path, optimise: bool, inputs: Sequence[Path]) -> Iterator[None]:
-    """Make the output folder, and check that its files may be written."""
+    """Make the output folder, check that its files may be written, and keep other runs out of it."""
     with output_folder(folder):
         if OutputFolder(folder).record.exists():
             raise InputError(
@@ -110,7 +110,8 @@ def _claim(folder: Path, optimise: bool, inputs: Sequence[Path]) -> Iterator[Non
             )
         for name in output_names(optimise):
             check_output(folder / name, inputs)
-        yield
+        with exclusive(folder, OutputFolder(folder).lock):
+            yield
 
 
 def _read_truths(scenes: ImageSet, shape: tuple[int, int]) -> dict[str, np.ndarray]:

@@ -1,13 +1,13 @@
 """`study` takes a recipe and a split of images, and gives scores and a report."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sparsight.evaluation.study.data_set import DataSet, SplitSource
 from sparsight.evaluation.study.recipe import read_recipe
-from sparsight.files.atomic import check_output, output_folder
+from sparsight.files.atomic import check_output, exclusive, output_folder
 from sparsight.files.reading import PathLike
 
 if TYPE_CHECKING:
@@ -38,9 +38,12 @@ def study(
     if output is not None:
         finished, files = Path(output, "finished"), [Path(output, path.stem + suffix) for suffix in (".html", ".csv")]
 
-    with output_folder(finished) if finished else nullcontext():
-        for file in files:
-            check_output(file, [path])
+    with ExitStack() as stack:
+        if finished is not None:
+            stack.enter_context(output_folder(finished))
+            for file in files:
+                check_output(file, [path])
+            stack.enter_context(exclusive(files[0], finished / f".{path.stem}.lock"))
         pairs = max(case.pairs for case in cases)
         data = {shape: DataSet.read(images, shape, pairs) for shape in {case.instrument.shape for case in cases}}
 

@@ -25,7 +25,7 @@ from sparsight.methods.models import DEFAULT_MODEL, Model, find_model, read_mode
 from sparsight.methods.reconstructor import Reconstructor
 from sparsight.physics.api import simulate
 from sparsight.training.api import UselessModel, train
-from sparsight.training.loop import Progress
+from sparsight.training.progress import Progress
 
 _TEST_SEED, _TRAINING_SEED = 0, 1
 
