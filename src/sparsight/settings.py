@@ -37,6 +37,13 @@ def setting_value(text: str) -> Any:
         return text
 
 
+def _truth_became_number(given: object, stored: object) -> bool:
+    """Whether pydantic has read true or false as 1 or 0, in a value or in a list of them."""
+    if isinstance(given, list | tuple) and isinstance(stored, list | tuple):
+        return any(map(_truth_became_number, given, stored))
+    return isinstance(given, bool) and type(stored) in (int, float)
+
+
 class Settings(BaseModel):
     """One model serves keywords, TOML files, command-line flags and file headers."""
 
@@ -49,6 +56,9 @@ class Settings(BaseModel):
             # A file of another kind has many unknown keys, and each would list all the known ones.
             faults = [fault for fault in error.errors() if fault["type"] == "extra_forbidden"][:1] or error.errors()
             raise InputError("; ".join(self._explain(fault) for fault in faults)) from None
+        for key, given in fields.items():
+            if _truth_became_number(given, self.__dict__.get(key)):
+                raise InputError(f"setting {key} takes numbers, not true or false: give a number")
 
     @classmethod
     def _explain(cls, fault: Any) -> str:

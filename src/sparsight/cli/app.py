@@ -70,9 +70,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except TrainingError as error:
         fail(str(error))
         return 3
+    except (MemoryError, RuntimeError) as error:
+        if not _is_lack_of_memory(error):
+            raise
+        fail("there is not enough memory for this: use fewer pixels, samples or frames, or allow more memory")
+        return 2
     except KeyboardInterrupt as stop:
         fail("interrupted")
         return 128 + (stop.number if isinstance(stop, Stopped) else signal.SIGINT)
+
+
+def _is_lack_of_memory(error: Exception) -> bool:
+    """Jobs check their memory beforehand, but only by estimates. torch's allocators fail with a `RuntimeError`."""
+    return isinstance(error, MemoryError) or any(words in str(error) for words in ("allocate memory", "out of memory"))
 
 
 def _usage_fault(error: CycloptsError) -> str:
@@ -92,6 +102,6 @@ def _signals_as_exceptions() -> Iterator[None]:
     with ExitStack() as restore:
         for number in signal.Signals if threading.current_thread() is threading.main_thread() else ():
             # A signal that the caller ignores, as nohup does, stays ignored.
-            if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
+            if number.name in ("SIGTERM", "SIGHUP", "SIGBREAK") and signal.getsignal(number) == signal.SIG_DFL:
                 restore.callback(signal.signal, number, signal.signal(number, stop))
         yield

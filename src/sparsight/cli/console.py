@@ -112,9 +112,14 @@ def _write(line: str, stream: TextIO) -> None:
         return
     try:
         print(line, file=stream, flush=True)
-    except BrokenPipeError:
-        # The reader has gone, as `head` does. The work carries on, and the rest of the text is dropped.
+    except OSError as error:
+        from sparsight.files.atomic import reader_has_gone, writing
+
+        # The rest of the text is dropped. The work carries on, unless results are lost that a reader still wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if stream is sys.stdout and not reader_has_gone(error):
+            with writing("standard output"):
+                raise
 
 
 def _plain(value: Any) -> Any:
