@@ -21,6 +21,10 @@ class DirtySettings(TransformSettings):
     )
 
 
+class WienerSettings(TransformSettings):
+    nonnegative: bool = Field(default=False, description="for a convolution: the most probable non-negative image")
+
+
 class PrimalDualSettings(TransformSettings):
     form: Literal["constrained", "unconstrained"] | None = Field(
         default=None,
@@ -245,6 +249,7 @@ METHODS = {
             "wiener",
             "the best linear estimate under a Gaussian prior",
             "sparsight.methods.wiener.method:Wiener",
+            WienerSettings,
             exports=True,
         ),
         MethodSpec(

@@ -19,6 +19,7 @@ from sparsight.linalg.operator import Operator
 from sparsight.physics.wiener.eigen_filter import MAX_ROWS
 from sparsight.physics.wiener.filter import PartialFilter, WienerFilter
 from sparsight.physics.wiener.matrix_filter import MatrixFilter
+from sparsight.physics.wiener.posterior import Posterior
 from sparsight.physics.wiener.prior import SLOPE, Prior
 from sparsight.physics.wiener.probed_filter import ProbedFilter
 
@@ -56,6 +57,18 @@ class CoarseScale(NamedTuple):
     kept: np.ndarray
     gain: float
     normal: NormalConvolution
+
+
+class NonNegativeFit(NamedTuple):
+    """A frame's most probable non-negative image (H, W), its reduced χ², and whether the solve converged."""
+
+    image: Tensor
+    chi2: Tensor
+    converged: Tensor
+
+
+# It is given the posterior of a batch, and the number of one frame in it.
+NonNegativeSolver = Callable[[Posterior, int], NonNegativeFit]
 
 
 class Physics:
@@ -185,6 +198,11 @@ class Physics:
 
     def coarse_scale(self, scale: int) -> CoarseScale | None:
         """A rough operator on pixels 2^scale times as wide, if any sample lies within their band."""
+        return None
+
+    @property
+    def nonnegative_solver(self) -> NonNegativeSolver | None:
+        """A fast way to the Wiener estimate under the constraint that no pixel is negative."""
         return None
 
     def with_mean_in_one_sample(self) -> tuple[np.ndarray, Operator] | None:

@@ -10,6 +10,7 @@ from sparsight.methods.learned.data_consistency import Consistency, DiagonalStep
 from sparsight.methods.learned.stages import MULTIPLE, ErrorHead, Stage
 from sparsight.methods.learned.tiles import padded
 from sparsight.methods.table import WienerNetSettings
+from sparsight.methods.wiener.nonnegative import needs_constraint, nonnegative_estimate, with_constraint
 from sparsight.physics.base import Physics
 from sparsight.physics.frames import Estimate, Frames, any_or_recording
 from sparsight.physics.wiener.filter import WienerFilter
@@ -53,9 +54,18 @@ class WienerNet(LearnedMethod):
         self._whole_tiles = [side + -side % MULTIPLE for side in instrument.shape]
 
     def forward(self, frames: Frames) -> Estimate:
-        factors, lengths = self.network.steps.T[..., None, None]
         with torch.autocast(frames.values.device.type, enabled=False):
             posterior = Posterior(self.wiener, frames)
+        if self.training or (solver := self.physics.nonnegative_solver) is None:
+            return self._unrolled(posterior)
+        # The networks would take the ghosts of an inexact model for the scene.
+        constrained = nonnegative_estimate(solver, posterior)
+        chosen = needs_constraint(constrained, frames.values)
+        return with_constraint(constrained if chosen.all() else self._unrolled(posterior), constrained, chosen)
+
+    def _unrolled(self, posterior: Posterior) -> Estimate:
+        factors, lengths = self.network.steps.T[..., None, None]
+        with torch.autocast(posterior.level.device.type, enabled=False):
             consistency: Consistency = self._steps(posterior, factors.exp(), _ERROR)
         image, conditions = consistency.start, self._conditions(posterior, consistency)
         features, lengths = None, _ERROR * lengths

@@ -25,6 +25,8 @@ _BALANCE, _BALANCE_RANGE = 0.5, (0.05, 5.0)
 _SLOPE_OVER_GAP = 3.0
 # Iterations between tests of convergence, which cost about one iteration each.
 PERIOD = 20
+# Where no image meets the bound, the multiplier would grow until it overflowed.
+_LARGEST_MULTIPLIER = 1e6
 _TINY = 1e-30
 
 
@@ -120,7 +122,7 @@ class PDHG:
                 chi_squared = terms.sum(1, keepdim=True)
                 derivative = terms.mul_(inverse).mul_(misfit.precision).sum(1, keepdim=True) + _TINY
                 change = ((chi_squared / misfit.bound).sqrt_() - 1) * chi_squared / derivative
-                self._multiplier = (self._multiplier + change).clamp_(min=0)
+                self._multiplier = (self._multiplier + change).clamp_(0, _LARGEST_MULTIPLIER)
         pull = self._multiplier * misfit.precision
         self._v.lerp_(z.mul_(pull / (pull + steps)), _RELAXATION)
 

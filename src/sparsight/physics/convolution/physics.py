@@ -1,8 +1,13 @@
 """The physics of a `Convolution`."""
 
+from functools import partial
+
+import numpy as np
+
 from sparsight.instruments.convolution import Convolution
 from sparsight.linalg.operator import Operator
-from sparsight.physics.base import Physics
+from sparsight.physics.base import NonNegativeSolver, Physics
+from sparsight.physics.convolution.nonnegative import nonnegative_fit
 from sparsight.physics.convolution.operator import Blur
 from sparsight.physics.convolution.wiener_filter import ConvolutionFilter
 from sparsight.physics.wiener.filter import WienerFilter
@@ -18,3 +23,9 @@ class ConvolutionPhysics(Physics):
 
     def _build_filter(self, prior: Prior, exact: bool) -> WienerFilter:
         return ConvolutionFilter(self.operator, prior)
+
+    @property
+    def nonnegative_solver(self) -> NonNegativeSolver | None:
+        """A kernel with a sizeable negative part is a filter, and no optics, so its images need not be light."""
+        psf = self.instrument.psf
+        return partial(nonnegative_fit, self.operator) if psf.sum() > np.abs(psf).sum() / 2 else None

@@ -35,16 +35,23 @@ class Prior:
         """`reach` is the highest measured frequency along each axis, in radians per pixel."""
         self.slope, knee = slope, KNEE / max(shape)
         # z^−p ∝ ∫ t^p exp(−t z) d(log t), by the trapezoid rule.
-        rates = np.exp(np.arange(np.log(0.5), np.log(8 / knee**2), 1.6))[:, None]
-        amplitudes = np.sqrt(_LEVEL * 1.6 * rates**slope * np.exp(-rates * knee**2))
+        self._rates = rates = np.exp(np.arange(np.log(0.5), np.log(8 / knee**2), 1.6))[:, None]
+        self._amplitudes = np.sqrt(_LEVEL * 1.6 * rates**slope * np.exp(-rates * knee**2))
         self.bases, self.profiles = [], []
         for side, highest in zip(shape, reach, strict=True):
             orders = np.arange(min(side, int(_BAND_MARGIN * side * highest / np.pi) + 4))
             self.bases.append(cosine_basis(len(orders), side))
-            self.profiles.append(amplitudes * np.exp(-rates * (orders / (2 * side)) ** 2))
+            self.profiles.append(self._profiles_at(orders / (2 * side)))
         self.spectrum = self.profiles[0].T @ self.profiles[1]
         self._transform = Separable(*(MatrixAxis(basis) for basis in self.bases))
         self._power, self._amplitude = Constant(self.spectrum[..., None]), Constant(np.sqrt(self.spectrum[..., None]))
+
+    def power(self, down: np.ndarray, across: np.ndarray) -> np.ndarray:
+        """The power spectrum on a grid of frequencies, in cycles per pixel."""
+        return self._profiles_at(down).T @ self._profiles_at(across)
+
+    def _profiles_at(self, frequencies: np.ndarray) -> np.ndarray:
+        return self._amplitudes * np.exp(-self._rates * frequencies**2)
 
     def covariance(self, images: Tensor) -> Tensor:
         """C x, for images (B, H, W)."""
