@@ -23,7 +23,7 @@ class Custom(Instrument):
 
     `forward` is a torch function from images (B, H, W) to real or complex frames (B, ...), whose `adjoint` comes from
     autograd unless it is given. It may also be a dense or sparse matrix on images flattened by rows, a SciPy
-    `LinearOperator`, an `Operator`, or an object with `A` and `A_adjoint` on images (B, 1, H, W), as deepinv's are.
+    `LinearOperator`, an `Operator`, or an object with `A` and `A_adjoint` on images (B, C, H, W), as deepinv's are.
 
     Files store no code. They hold the shape of a `frame`, and a `digest` of the responses to fixed images, by which the
     same operator is recognised later.
@@ -99,7 +99,13 @@ class Custom(Instrument):
         """Unlike the standard pickler, cloudpickle takes lambdas and a notebook's functions."""
         import cloudpickle
 
-        return _unpickled, (cloudpickle.dumps(self._given), self.model_dump())
+        try:
+            code = cloudpickle.dumps(self._given)
+        except Exception as error:
+            raise InputError(
+                f"the custom operator holds something that cannot be pickled ({error}): make it anew in each process"
+            ) from error
+        return _unpickled, (code, self.model_dump())
 
     def __repr_args__(self) -> Any:
         return [("shape", self.shape), ("frame", self.frame)]

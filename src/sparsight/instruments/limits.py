@@ -6,8 +6,8 @@ from pydantic import Field
 
 MAX_SIDE = 16_384
 MAX_SAMPLES = 100_000_000
-# The factor between an image's values and its samples'. Float32 must hold its fourth power.
-GAIN_RANGE = (1e-8, 1e8)
+# The factor between an image's values and its samples'. Float32 must hold its square, with room for sums.
+GAIN_RANGE = (1e-10, 1e12)
 
 Side = Annotated[int, Field(ge=2, le=MAX_SIDE)]
 Shape = tuple[Side, Side]

@@ -33,7 +33,7 @@ class Operator(nn.Module, ABC):
 
     @abstractmethod
     def measure(self, images: Tensor) -> Tensor:
-        """A x for a checked batch, (B, H, W) → (B, M)."""
+        """A x for a checked batch, (B, H, W) → (B, M), in its precision and on its device. It must not change x."""
 
     def back_project(self, values: Tensor) -> Tensor:
         """A' y for a checked batch, (B, M) → (B, H, W)."""
@@ -44,7 +44,7 @@ class Operator(nn.Module, ABC):
         x = self._as_tensor(images)
         if x.shape[-2:] != self.shape or x.is_complex():
             raise InputError(f"this operator takes real images of shape {self.shape}, not {x.dtype} {tuple(x.shape)}")
-        return self._run(x.to(self._precision(x)), 2, self.measure, self.back_project)
+        return self._run(x.to(self._precision(x)), 2, self._checked_measure, self.back_project)
 
     def adjoint(self, values: Tensor | ArrayLike) -> Tensor:
         """The real image A' y, for which `Re ⟨A x, y⟩ = ⟨x, A' y⟩`."""
@@ -57,14 +57,25 @@ class Operator(nn.Module, ABC):
         frames = y.to(precision.to_complex() if self.is_complex else precision).resolve_conj()
         return self._run(frames, 1, self.back_project, self.measure)
 
-    def normal(self, images: Tensor | ArrayLike, weights: Tensor | None = None) -> Tensor:
-        """The image `A' diag(weights) A x`."""
+    def normal(self, images: Tensor | ArrayLike, weights: Tensor | ArrayLike | None = None) -> Tensor:
+        """The image `A' diag(weights) A x`, for real weights."""
         values = self(images)
-        return self.adjoint(values if weights is None else weights * values)
+        if weights is not None:
+            values = values * torch.as_tensor(weights, dtype=values.real.dtype, device=values.device)
+        return self.adjoint(values)
 
     def __matmul__(self, first: "Operator") -> "Operator":
         """The operator that applies `first`, reads its samples as an image, row by row, and then applies this one."""
         return _Composition(self, first)
+
+    def _checked_measure(self, images: Tensor) -> Tensor:
+        values = self.measure(images)
+        if values.shape[1:] != (self.count,) or values.is_complex() != self.is_complex:
+            raise InputError(
+                f"{type(self).__name__}.measure gives {values.dtype} {tuple(values.shape)}, but count is {self.count} "
+                f"and is_complex is {self.is_complex}: return (B, count), or correct those in its __init__"
+            )
+        return values
 
     def _run(self, batch: Tensor, axes: int, forward: Map, adjoint: Map) -> Tensor:
         """Apply `forward` to a batch with any leading axes, whose items have so many `axes`."""

@@ -35,8 +35,11 @@ def sample_steps(operator: Operator, gains: Tensor) -> Tensor:
     generator = probe_generator()
     image = torch.randn(operator.shape, generator=generator)
     dtype, overlaps = operator(image).dtype, torch.zeros_like(gains)
+    # Overlaps grow with the fourth power of the operator's gain, which float32 may not hold.
+    unit = gains.max()
     for _ in range(_PROBES):
-        overlaps += power(operator(operator.adjoint(torch.randn(len(gains), dtype=dtype, generator=generator).sgn())))
+        signs = torch.randn(len(gains), dtype=dtype, generator=generator).sgn()
+        overlaps += power(operator(operator.adjoint(signs) / unit))
     # A dead sample has no overlaps, and any step serves it.
     steps = torch.where(gains > 0, gains / overlaps, (gains.sum() / overlaps.sum()))
     steps /= steps.max()
@@ -47,8 +50,13 @@ def squared_norm(operator: Operator, weights: Tensor, without: Tensor | None = N
     """A little more than `‖A' diag(weights) A‖`, `without` one direction (M,) in the measurements if it is given."""
     image = torch.randn(operator.shape, generator=probe_generator())
     for _ in range(_POWER_ITERATIONS):
-        values = operator(image / (image.norm() + 1e-30))
+        values = operator(image / _length(image))
         if without is not None:
             values = values - without * (values * without.conj()).real.sum() / (power(without).sum() + 1e-30)
         image = operator.adjoint(weights * values)
-    return _MARGIN * float(image.norm()) + 1e-30
+    return _MARGIN * _length(image)
+
+
+def _length(image: Tensor) -> float:
+    """The norm, which is never zero. Its squares are summed in float64, since they may overflow float32."""
+    return float(image.double().norm()) + 1e-30

@@ -65,10 +65,16 @@ def export(imager: Reconstructor, path: str | os.PathLike[str]) -> None:
         warnings.simplefilter("ignore")
         # Whatever the method makes on first use must exist before it is traced.
         module(frame.to(imager.device))
-        # The exporter's own optimiser would drop the tiny terms that keep blank frames finite.
-        program = torch.onnx.export(
-            module, (frame.to(imager.device),), dynamo=True, opset_version=_OPSET, optimize=False, verbose=False
-        )
+        try:
+            # The exporter's own optimiser would drop the tiny terms that keep blank frames finite.
+            program = torch.onnx.export(
+                module, (frame.to(imager.device),), dynamo=True, opset_version=_OPSET, optimize=False, verbose=False
+            )
+        except torch.onnx.OnnxExporterError as error:
+            raise InputError(
+                f"this {instrument.kind} instrument's operator has steps that ONNX cannot hold: give it as a dense "
+                "matrix, or run the Reconstructor in Python"
+            ) from error
     assert program is not None
     if sum(getattr(each.const_value, "nbytes", 0) for each in program.model.graph.initializers.values()) > _MAX_BYTES:
         raise InputError("this model needs more than the 2 GB of one ONNX file: use fewer pixels or samples")
@@ -99,9 +105,12 @@ def _require_direct(imager: Reconstructor) -> None:
         able = ", ".join(name for name, method in METHODS.items() if method.exports)
         raise InputError(f"{imager.method} cannot be exported: choose from {able}")
     if imager.instrument.dead is not None:
-        raise InputError("dead lenslets or samples need an iterative solve, which cannot be exported: leave them out")
+        raise InputError(
+            "dead lenslets, or samples that respond to nothing, need an iterative solve, which cannot be exported: "
+            "leave them out"
+        )
     if imager.module.wiener is not None and not imager.module.wiener.direct:
         raise InputError(
             f"for this {imager.instrument.kind} instrument {imager.method} needs an iterative solve, which cannot be "
-            "exported: use fewer samples or, for Hadamard patterns, wiener-net"
+            "exported: use fewer samples, wiener-net for Hadamard patterns, or Custom for a small convolution"
         )

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -51,6 +52,10 @@ class FunctionOperator(Operator):
         images = call(adjoint, values.reshape(len(values), *signature.frame), signature.device, dtype)
         # Images are real, so the real part of a complex adjoint is the adjoint.
         return images.real.reshape(len(values), *self.shape).to(values.device, values.real.dtype).contiguous()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Autograd's records cannot be copied, so a copy makes its own."""
+        return FunctionOperator, (self._functions, self._signature)
 
     def _record(self, batch: int) -> Map:
         zeros = torch.zeros(batch, *self.shape, dtype=self._signature.dtype, device=self._signature.device)

@@ -1,5 +1,6 @@
 """What is found out about a user's operator by applying it: its frames, its faults, and a digest."""
 
+import itertools
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from sparsight.errors import InputError
 from sparsight.instruments.limits import GAIN_RANGE, MAX_SAMPLES
+from sparsight.linalg.dense import Dense
 from sparsight.linalg.linear_maps import complex_rows, power, real_rows
 from sparsight.linalg.operator import Operator
 from sparsight.physics.custom.adapters import Functions, as_functions
@@ -37,47 +39,52 @@ class Probed:
         return frame or (1,)
 
     def operator(self) -> Operator:
+        if self.functions.patterns is not None:
+            return Dense(self.functions.patterns)
         return FunctionOperator(self.functions, self.signature)
 
 
 def probe(forward: Any, adjoint: Any, shape: tuple[int, int]) -> Probed:
     """Test that `forward` is linear and that its adjoint is right, on seeded images."""
-    functions = as_functions(forward, adjoint, shape)
     # NumPy's legacy generator gives the same numbers in every release, so stored digests stay valid.
     generator = np.random.RandomState(0)
     images = torch.from_numpy(generator.standard_normal((_PROBES, *shape))).float()
-    signature = _find_signature(functions, images)
+    functions, signature = _find_signature(as_functions(forward, adjoint, shape), images)
     operator = FunctionOperator(functions, signature)
 
     responses = operator.measure(images)
     _require_usable(responses)
     _require_linear(operator, images, responses)
     rows = torch.from_numpy(generator.standard_normal(real_rows(responses).shape)).float()
-    products = real_rows(responses).double() @ rows.double().T
+    products = _inner(real_rows(responses), rows)
     _require_adjoint(operator, images, rows, products, given=functions.adjoint is not None)
     dead = (responses == 0).all(0).numpy()
     return Probed(functions, signature, tuple(products.flatten().tolist()), dead if dead.any() else None)
 
 
-def _find_signature(functions: Functions, images: Tensor) -> Signature:
+def _find_signature(ways: list[Functions], images: Tensor) -> tuple[Functions, Signature]:
     """A function's own tensors may be in either precision and on either device, so each is tried in turn."""
     shape, failures = (images.shape[1], images.shape[2]), []
-    for device in ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",):
-        for dtype in (torch.float32, torch.float64):
-            signature = Signature(shape, dtype, torch.device(device))
-            try:
-                frames, one = (call(functions.forward, each, signature.device, dtype) for each in (images, images[:1]))
-            except Exception as error:
-                failures.append(error)
-                continue
-            if frames.shape[:1] != (len(images),) or one.shape != (1, *frames.shape[1:]):
-                raise InputError(
-                    f"the operator maps images {tuple(images.shape)} to {tuple(frames.shape)}, and one image to "
-                    f"{tuple(one.shape)}: keep the first axis, which numbers the images"
-                )
-            return replace(signature, frame=tuple(frames.shape[1:]), is_complex=frames.is_complex())
+    devices = ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",)
+    for functions, device, dtype in itertools.product(ways, devices, (torch.float32, torch.float64)):
+        signature = Signature(shape, dtype, torch.device(device))
+        try:
+            frames, one = (call(functions.forward, each, signature.device, dtype) for each in (images, images[:1]))
+        except InputError:
+            raise
+        except Exception as error:
+            failures.append(error)
+            continue
+        if frames.shape[:1] != (len(images),) or one.shape != (1, *frames.shape[1:]):
+            raise InputError(
+                f"the operator maps images {tuple(images.shape)} to {tuple(frames.shape)}, and one image to "
+                f"{tuple(one.shape)}: return one tensor, and keep the first axis, which numbers the images"
+            )
+        return functions, replace(signature, frame=tuple(frames.shape[1:]), is_complex=frames.is_complex())
     raise InputError(
-        f"the operator fails on a batch of images, a tensor of shape {tuple(images.shape)}: {_described(failures[0])}"
+        f"the operator fails on a batch of real images, a tensor of shape {tuple(images.shape)} "
+        f"({_described(failures[0])}): check shape, and if it needs channels, add them in a function such as "
+        "lambda x: operator(x[:, None])"
     ) from failures[0]
 
 
@@ -97,22 +104,19 @@ def _require_usable(responses: Tensor) -> None:
 
 
 def _require_linear(operator: Operator, images: Tensor, responses: Tensor) -> None:
-    def differs(found: Tensor, expected: Tensor) -> bool:
-        return not _norm(found - expected) <= _TOLERANCE * _norm(expected)
-
-    if differs(operator.measure(images), responses):
+    if _differs(operator.measure(images), responses):
         raise InputError("the operator gives other values each time: leave noise and random choices out of it")
-    if differs(operator.measure(images[:1]), responses[:1]):
+    if _differs(operator.measure(images[:1]), responses[:1]):
         raise InputError("an image's values depend on the other images in its batch: treat each image on its own")
     if _norm(operator.measure(torch.zeros_like(images[:1]))) > 1e-6 * _norm(responses[:1]):
         raise InputError(
-            "the operator is not linear, since an empty image gives values: leave the offset out of it, and subtract "
-            "that from the data"
+            "the operator is not linear, since an empty image gives values: leave any noise, offset or bias out of it, "
+            "and subtract an offset from the data"
         )
     # Large and small factors bring out saturation and rounding, and negative ones rectification.
     mixing = torch.tensor([[0.7, -1.3, 0, 0], [0, 0, 300, 100], [1e-3, 0, 0, -1e-3]])
     found = operator.measure(torch.tensordot(mixing, images, 1))
-    if any(map(differs, found, mixing.to(responses.dtype) @ responses)):
+    if any(map(_differs, found, mixing.to(responses.dtype) @ responses)):
         raise InputError(
             "the operator is not linear, since f(a x + b y) is not a f(x) + b f(y): leave out any abs, clamp, power or "
             "normalisation; for a nonlinear instrument, train two-step on pairs"
@@ -121,21 +125,49 @@ def _require_linear(operator: Operator, images: Tensor, responses: Tensor) -> No
 
 def _require_adjoint(operator: Operator, images: Tensor, rows: Tensor, products: Tensor, given: bool) -> None:
     """The dot test: `products` holds `⟨A x, y⟩` for each of the images x and real `rows` y, and must be `⟨x, A' y⟩`."""
-    remedy = "correct it, or leave it out for autograd's" if given else "write it in torch, or give adjoint="
-    name = "the adjoint" if given else "the adjoint from autograd"
+    if given:
+        name, remedy = "the adjoint", "correct it, or give only a torch function, whose adjoint comes from autograd"
+    else:
+        name, remedy = "the adjoint from autograd", "use only torch's tensors and functions, or give adjoint="
     try:
         back = operator.back_project(complex_rows(rows) if operator.is_complex else rows)
+    except InputError:
+        raise
     except Exception as error:
         raise InputError(
             f"{name} fails, or gives no images of {operator.shape} ({_described(error)}): {remedy}"
         ) from error
-    found = images.flatten(1).double() @ back.flatten(1).double().T
-    if (mismatch := _norm(found - products) / _norm(products)) <= _TOLERANCE:
-        return
-    factor = float((found * products).sum() / products.square().sum())
-    scaled = _norm(found - factor * products) <= _TOLERANCE * _norm(found)
-    fault = f"is {factor:.4g} times the true one" if scaled else f"misses ⟨A x, y⟩ = ⟨x, A' y⟩ by {mismatch:.1%}"
-    raise InputError(f"{name} is wrong, since it {fault}: {remedy}")
+    if _differs(_inner(images, back), products):
+        raise InputError(f"{name} is wrong, since it {_adjoint_fault(operator, images, rows, back)}: {remedy}")
+
+
+def _adjoint_fault(operator: Operator, images: Tensor, rows: Tensor, back: Tensor) -> str:
+    """How the images `back`, which a wrong adjoint made of `rows`, fail the dot test."""
+    (height, width), found = operator.shape, _inner(images, back)
+    expected = _inner(real_rows(operator.measure(images)), rows)
+    factor = float((found * expected).sum() / expected.square().sum())
+    if not _differs(factor * expected, found):
+        return f"is {factor:.4g} times the true one"
+    if not _differs(_inner(images, back.reshape(-1, width, height).mT), expected):
+        return "gives transposed images"
+    middle = torch.zeros_like(images)
+    inside = np.s_[:, height // 4 : height - height // 4, width // 4 : width - width // 4]
+    middle[inside] = images[inside]
+    if not _differs(_inner(middle, back), _inner(real_rows(operator.measure(middle)), rows)):
+        return "differs near the image's edges, as another padding or boundary rule would"
+    return (
+        f"misses ⟨A x, y⟩ = ⟨x, A' y⟩ by {_norm(found - expected) / _norm(expected):.1%} (is a kernel not flipped, or a "
+        "factor not conjugated?)"
+    )
+
+
+def _inner(first: Tensor, second: Tensor) -> Tensor:
+    """The inner product of each of the `first` with each of the `second`."""
+    return first.flatten(1).double() @ second.flatten(1).double().T
+
+
+def _differs(found: Tensor, expected: Tensor) -> bool:
+    return not _norm(found - expected) <= _TOLERANCE * _norm(expected)
 
 
 def _norm(values: Tensor) -> float:
