@@ -1,10 +1,13 @@
 """The manual stays true to the code."""
 
 import re
+import tomllib
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from sparsight.instruments.kinds import KINDS
 from sparsight.methods.table import METHODS
 from sparsight.training.recipe import Recipe
 
@@ -37,7 +40,9 @@ def test_links_lead_to_files_and_headings(page):
 )
 def test_python_examples_run(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(code, names := {})
+    # An example may register a kind of instrument, which other tests must not see.
+    with mock.patch.dict(KINDS):
+        exec(code, names := {"__name__": "example"})
     assert "ss" in names
 
 
@@ -45,3 +50,11 @@ def test_python_examples_run(code, tmp_path, monkeypatch):
 def test_every_method_and_recipe_key_is_documented(page, names):
     text = (ROOT / "docs" / page).read_text()
     assert [name for name in names if f"`{name}`" not in text and name != "settings"] == []
+
+
+def test_the_layers_are_documented_in_their_order():
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    layers = [name for layer in contracts[0]["layers"][1:] for name in layer.split(" | ")]
+    section = (ROOT / "docs" / "architecture.md").read_text().partition("## Layers")[2]
+    first_column = "".join(re.findall(r"^\|([^|]*)", section, re.MULTILINE))
+    assert re.findall(r"`(\w+)`", first_column) == layers
