@@ -45,14 +45,19 @@ class Custom(Instrument):
         self, forward: Any = None, shape: tuple[int, int] | None = None, *, adjoint: Any = None, **stored: Any
     ) -> None:
         if forward is None and "digest" in stored:
-            super().__init__(shape=shape, **stored)
+            stored["shape"] = shape
+            super().__init__(**stored)
             return
         if forward is None:
             raise InputError("a custom instrument needs its operator: make it in Python, as Custom(forward, shape)")
         # The shape is checked before the user's code is run on it.
         field = Instrument(kind="custom", shape=_own_shape(forward) if shape is None else shape).shape
         probed: Probed = resolve_name("sparsight.physics.custom.probing:probe")(forward, adjoint, field)
-        found = {"frame": probed.frame, "complex_frames": probed.signature.is_complex, "digest": probed.digest}
+        found: dict[str, Any] = {
+            "frame": probed.frame,
+            "complex_frames": probed.signature.is_complex,
+            "digest": probed.digest,
+        }
         super().__init__(shape=field, **found | stored)
         self._given, self._probed = (forward, adjoint), probed
 

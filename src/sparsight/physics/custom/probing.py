@@ -155,10 +155,8 @@ def _adjoint_fault(operator: Operator, images: Tensor, rows: Tensor, back: Tenso
     middle[inside] = images[inside]
     if not _differs(_inner(middle, back), _inner(real_rows(operator.measure(middle)), rows)):
         return "differs near the image's edges, as another padding or boundary rule would"
-    return (
-        f"misses ⟨A x, y⟩ = ⟨x, A' y⟩ by {_norm(found - expected) / _norm(expected):.1%} (is a kernel not flipped, or a "
-        "factor not conjugated?)"
-    )
+    mismatch = _norm(found - expected) / _norm(expected)
+    return f"misses ⟨A x, y⟩ = ⟨x, A' y⟩ by {mismatch:.1%} (is a kernel not flipped, or a factor not conjugated?)"
 
 
 def _inner(first: Tensor, second: Tensor) -> Tensor:
