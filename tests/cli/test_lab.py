@@ -40,8 +40,9 @@ def detected(frames, scenes, drift=0.0, dark=0.0, sigma=0.0):
 
 @pytest.mark.filterwarnings("always::UserWarning")
 def test_every_command_of_the_guide(run, photograph):
-    first, *commands = re.findall(r"^sparsight (.*)", GUIDE, re.MULTILINE)
+    first, packed, *commands = re.findall(r"^sparsight (.*)", GUIDE, re.MULTILINE)
     assert "528 frames" in run(first).out
+    assert "22 colour images" in run(packed).out
     frames, scene = shown("scan", np.s_[::24, 128:896:24]), photograph((32, 32))
     log = detected(frames, scene, 0.1, 20, 0.3)
     table = pd.DataFrame({"Time (s)": np.arange(528) / 50, "Signal (V)": log})

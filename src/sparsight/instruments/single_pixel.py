@@ -84,7 +84,7 @@ class SinglePixel(Instrument, Scan):
             self.__dict__["count"] = min(most, MAX_SAMPLES) if most else self.shape[0] * self.shape[1]
         if most and self.count > most:
             raise ValueError(f"count is {self.count:,}, but there are only {most:,} patterns: lower it")
-        if self.readings == "positive" and self.signed and self.nominal.walsh is None:
+        if self.readings == "positive" and self.signed and not self.nominal.is_hadamard:
             raise ValueError(
                 'readings = "positive" turns only named Hadamard patterns into their halves: give the patterns as they '
                 'were shown, from 0 to 1, with readings = "single"'
@@ -115,8 +115,11 @@ class SinglePixel(Instrument, Scan):
             raise ValueError(
                 f"shape is {self.shape}, but Hadamard patterns need powers of two: change it, or use random patterns"
             )
+        # This is about what the default method takes. Asking now spares ordering the patterns, which may take minutes.
+        height, width = self.shape
+        require_memory(200 * height * width, f"a camera of {height}×{width} pixels", "give it a smaller shape")
         if self.order is None:
-            return self.shape[0] * self.shape[1]
+            return height * width
         limits = self.shape if self.order.ndim == 2 else self.shape[0] * self.shape[1]
         if (self.order < 0).any() or (self.order >= limits).any():
             raise ValueError(f"order goes beyond the basis: count from 0, and stay below {limits}")
@@ -125,12 +128,12 @@ class SinglePixel(Instrument, Scan):
         return len(self.order)
 
     def physics(self, settings: TransformSettings | None = None) -> "Physics":
-        family = "matrix:MatrixPhysics" if self.walsh is None else "hadamard.physics:HadamardPhysics"
+        family = "hadamard.physics:HadamardPhysics" if self.is_hadamard else "matrix:MatrixPhysics"
         return resolve_name(f"sparsight.physics.{family}")(self, settings or TransformSettings())
 
     @property
     def default_method(self) -> str:
-        return "wiener" if self.walsh is None else "wiener-net"
+        return "wiener-net" if self.is_hadamard else "wiener"
 
     @property
     def design_digest(self) -> str:
@@ -143,8 +146,8 @@ class SinglePixel(Instrument, Scan):
 
         A square of Hadamard readings is likelier an image or a spectrum, and two rows or columns are likelier pairs.
         """
-        hadamard = isinstance(self.patterns, str) and self.patterns not in RANDOM
-        return not hadamard and len(shape) > 1 and min(shape[-2:]) > 2 and shape[-2] * shape[-1] == self.count
+        is_picture = len(shape) > 1 and min(shape[-2:]) > 2 and shape[-2] * shape[-1] == self.count
+        return is_picture and not self.nominal.is_hadamard
 
     def rows(self, frames: np.ndarray) -> np.ndarray:
         return frames.reshape(*frames.shape[:-2], -1) if self.holds_frames(frames.shape, frames.dtype) else frames
@@ -184,9 +187,15 @@ class SinglePixel(Instrument, Scan):
         return self.model_copy(update={"inverted": 0.0, "perturbation": 0.0})
 
     @property
+    def is_hadamard(self) -> bool:
+        """Whether its patterns are named Hadamard patterns, without simulated errors."""
+        named = isinstance(self.patterns, str) and self.patterns in ORDERINGS
+        return named and not self.inverted and not self.perturbation
+
+    @property
     def walsh(self) -> np.ndarray | None:
         """Each pattern's sign changes down and across, (M, 2), if they are exact Hadamard patterns."""
-        if not isinstance(self.patterns, str) or self.patterns in RANDOM or self.inverted or self.perturbation:
+        if not self.is_hadamard:
             return None
         if self.order is None:
             return ordering(self.patterns, self.shape)[: self.count]

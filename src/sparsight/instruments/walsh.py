@@ -8,8 +8,6 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from sparsight.memory import require_memory
-
 Ordering = Literal["russian-doll", "natural", "sequency", "cake-cutting", "zig-zag"]
 ORDERINGS: tuple[str, ...] = get_args(Ordering)
 
@@ -34,7 +32,6 @@ def from_natural(rows: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
 @lru_cache(maxsize=4)
 def ordering(name: str, shape: tuple[int, int]) -> np.ndarray:
     """Every pattern's (a, b), (HW, 2), in the order shown. Ties go to the smaller a."""
-    require_memory(96 * shape[0] * shape[1], f"ordering the patterns of {shape[0]}×{shape[1]} pixels", "use fewer")
     a, b = np.indices(shape).reshape(2, -1)
     blocks = (a + 1) * (b + 1)
     if name == "russian-doll":

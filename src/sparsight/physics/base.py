@@ -16,6 +16,7 @@ from sparsight.instruments.base import Instrument
 from sparsight.instruments.transform import TransformSettings
 from sparsight.linalg.linear_maps import Constant, complex_rows
 from sparsight.linalg.operator import Operator
+from sparsight.memory import require_memory
 from sparsight.physics.wiener.eigen_filter import MAX_ROWS
 from sparsight.physics.wiener.filter import PartialFilter, WienerFilter
 from sparsight.physics.wiener.matrix_filter import MatrixFilter
@@ -133,6 +134,8 @@ class Physics:
     def wiener(self, prior_slope: float = SLOPE, exact: bool = True) -> WienerFilter:
         """The Wiener filter, which is set up once. Unless it must be `exact`, a much cheaper one may stand in."""
         if (key := (prior_slope, exact)) not in self._filters:
+            needed = 200 * max(self.instrument.shape) ** 2 + 300 * self.instrument.count
+            require_memory(needed, "the Wiener filter", "use fewer pixels or samples")
             self._filters[key] = self._build_filter(Prior(self.instrument.shape, self.reach, prior_slope), exact)
         return self._filters[key]
 

@@ -93,7 +93,7 @@ def _camera(instrument: InstrumentSource | None, fields: dict[str, Any], reading
     # No negatives are shown. Only Hadamard patterns are rebuilt from halves; the others are saved as they are shown.
     fields["readings"] = "single"
     camera = SinglePixel(**fields)
-    return camera if camera.nominal.walsh is None else camera.model_copy(update={"readings": "positive"})
+    return camera.model_copy(update={"readings": "positive"}) if camera.nominal.is_hadamard else camera
 
 
 def _size(display: str | tuple[int, int] | None) -> tuple[int, int] | None:

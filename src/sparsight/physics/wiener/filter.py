@@ -10,7 +10,6 @@ from torch import Tensor
 from sparsight.linalg.conjugate_gradients import conjugate_gradients
 from sparsight.linalg.linear_maps import Constant, apply_linear, complex_rows, power, probe_generator, real_rows
 from sparsight.linalg.operator import Operator
-from sparsight.memory import require_memory
 from sparsight.physics.frames import Frames
 from sparsight.physics.wiener.hyperparameters import NoiseEstimate, noise_from_misfit, scored_contrast
 from sparsight.physics.wiener.prior import Prior
@@ -55,8 +54,6 @@ class WienerFilter:
     tolerance = 1e-4
 
     def __init__(self, operator: Operator, prior: Prior, variances: np.ndarray) -> None:
-        needed = 200 * max(operator.shape) ** 2 + 300 * operator.count
-        require_memory(needed, "the Wiener filter", "use fewer pixels or samples")
         self.operator, self.prior, self.variances = operator, prior, Constant(variances)
         self.reals_per_sample = 1 + operator.is_complex
         self.mean_variance = float(variances.mean())
