@@ -17,6 +17,10 @@ from sparsight.physics.wiener.prior import Prior
 class ConvolutionPhysics(Physics):
     instrument: Convolution
     operator: Blur
+    implausible = (
+        "the convolution does not explain the picture to within its noise (check the point spread function, the dark "
+        "level, and light from outside the field)"
+    )
 
     def _make_operator(self) -> Operator:
         return Blur(self.instrument.psf, self.instrument.shape)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from sparsight.files.cache import Arrays, cached_arrays
 from sparsight.instruments.interferometer import Interferometric
-from sparsight.linalg.linear_maps import Constant, SparseMatrix, complex_rows, power, real_rows
+from sparsight.linalg.linear_maps import Constant, SparseMatrix, complex_rows, real_rows
 from sparsight.memory import require_memory
 from sparsight.physics.fourier.gram import Gram
 from sparsight.physics.wiener.eigen_filter import Modes, strongest_modes
@@ -42,13 +42,17 @@ class FourierModes(Modes):
         enough = self._null_vectors >= max(_ENOUGH_NULL_VECTORS, 0.8 * self.nullity)
         self._null_basis = Constant(basis) if enough else None
 
-    def null_space_variance(self, values: Tensor) -> Tensor:
+    def null_coordinates(self, values: Tensor) -> Tensor:
         """Only the null spaces of the single rays are used, which hold most of the whole one and cost far less."""
         if self._null_basis is not None:
             rows = self._rotated(values)
-            return _by_blocks(rows, self._null_basis.like(rows)).square().sum(1, keepdim=True) / self._null_vectors
+            return _by_blocks(rows, self._null_basis.like(rows))
         rays = self._factors[:1]
-        return power(values - self._expand(self._project(values, rays), rays)).sum(1, keepdim=True) / self.nullity
+        return real_rows(values - self._expand(self._project(values, rays), rays))
+
+    @property
+    def null_dimensions(self) -> int:
+        return self.nullity if self._null_basis is None else self._null_vectors
 
     def _rotated(self, values: Tensor) -> Tensor:
         return self._rotation(real_rows(values).T).T

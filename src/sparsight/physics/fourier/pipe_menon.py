@@ -23,6 +23,7 @@ class PipeMenon:
         self._wide = nufft(uv, (2 * shape[0], 2 * shape[1]), oversampling=1.5, width=6)
         down, across = (1 - np.abs(np.arange(2 * side) - side) / side for side in shape)
         self._triangle = Constant(4 * np.outer(down, across))
+        self._last: tuple[Tensor, Tensor] | None = None
 
     @cached_property
     def even(self) -> Constant:
@@ -31,6 +32,16 @@ class PipeMenon:
 
     def __call__(self, precision: Tensor) -> Tensor:
         """(B, M) → (B, M). Overlapping samples share their weight in proportion to `precision`; zero is a flag."""
+        # Fixed flags and sigmas give every frame the same weights.
+        last = self._last
+        if last is None or last[0].device != precision.device or not (precision == last[0]).all():
+            if not (precision == precision[:1]).all():
+                return self._iterated(precision)
+            with torch.inference_mode(False):
+                last = self._last = precision[:1].clone(), self._iterated(precision[:1].clone())
+        return last[1].expand_as(precision)
+
+    def _iterated(self, precision: Tensor) -> Tensor:
         weights = precision.clamp(max=1e3)
         for _ in range(_ROUNDS):
             overlap = self._wide(self._triangle.like(weights) * self._wide.adjoint(weights)).real

@@ -39,8 +39,10 @@ class IterativeFilter(_VisibilityFilter):
         super().__init__(operator, prior, variances)
         self._redundant = cache(redundant)
 
-    def noise_without_flags(self, centred: Tensor) -> NoiseEstimate | None:
+    def direct_noise(self, centred: Tensor, unflagged: Tensor | None) -> NoiseEstimate | None:
         few = self._redundant()
         if few is None or not isinstance(few.inner, EigenFilter) or few.inner.modes.nullity < LEAST_NULLITY:
             return None
-        return few.inner.noise_without_flags(few.select(centred))
+        return few.inner.direct_noise(
+            few.select(centred), None if unflagged is None else few.select(unflagged[None])[0]
+        )

@@ -6,16 +6,19 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from sparsight.linalg.linear_maps import Constant, apply_linear, power
+from sparsight.linalg.linear_maps import Constant, Map, apply_linear, real_rows
 from sparsight.physics.frames import any_or_recording
 from sparsight.physics.wiener.evidence import EvidenceGrid
 from sparsight.physics.wiener.filter import Filtered, WienerFilter
 from sparsight.physics.wiener.hyperparameters import NoiseEstimate
+from sparsight.physics.wiener.low_rank import OddSamples
 
 # The largest symmetric matrix that is factorised has this many rows.
 MAX_ROWS = 5000
 # A null space with this many dimensions gives sigma to 5 %, whatever the scene.
 LEAST_NULLITY = 200
+# A weight that is this many times more or less than the median is odd, and so many odd real numbers are few.
+_ODD, _HIGHEST_RANK = 10, 1000
 # Below this many times the noise floor, float32 leaves an error of some 4e-5 or more in an interferometer's image.
 _ROUNDING_SHOWS = 300
 
@@ -44,13 +47,17 @@ class Modes(ABC):
     @abstractmethod
     def _expand(self, coefficients: Tensor) -> Tensor: ...
 
-    def energy_outside(self, values: Tensor) -> Tensor:
-        """The sum of squares of what the modes leave of the values, (B, 1)."""
-        return power(values - self.expand(self.project(values))).sum(1, keepdim=True)
+    def outside(self, values: Tensor) -> Tensor:
+        """What the modes leave of the values, as real numbers."""
+        return real_rows(values - self.expand(self.project(values)))
 
-    def null_space_variance(self, values: Tensor) -> Tensor:
-        """The mean square of the real numbers that hold no signal, (B, 1)."""
-        return self.energy_outside(values) / self.nullity
+    def null_coordinates(self, values: Tensor) -> Tensor:
+        """Real numbers that hold no signal: an orthogonal projection of the values onto `null_dimensions` of them."""
+        return self.outside(values)
+
+    @property
+    def null_dimensions(self) -> int:
+        return self.nullity
 
 
 def strongest_modes(matrices: Tensor, cutoff: float) -> tuple[Tensor, Tensor]:
@@ -68,6 +75,7 @@ class EigenFilter(WienerFilter):
     modes: Modes
     # Whether to repeat the filter on its own residual where the noise is so low that rounding errors would show.
     refines = False
+    _last_odd: OddSamples | None = None
 
     @property
     def cutoff(self) -> float:
@@ -92,13 +100,44 @@ class EigenFilter(WienerFilter):
         signal_share = variances / (variances + noise / self.reals_per_sample)
         return values - self.modes.expand(self.modes.project(values) * signal_share)
 
-    def noise_without_flags(self, centred: Tensor) -> NoiseEstimate:
+    def direct_noise(self, centred: Tensor, unflagged: Tensor | None) -> NoiseEstimate | None:
         modes = self.modes
-        if modes.nullity >= LEAST_NULLITY:
-            return NoiseEstimate((self.reals_per_sample * modes.null_space_variance(centred)).sqrt(), "null space")
-        coefficients = modes.project(centred)
-        outside = modes.energy_outside(centred) if modes.size > coefficients.shape[1] else None
-        return self._evidence.noise(coefficients, outside)
+        if unflagged is not None and not unflagged.all():
+            odd = self._odd_samples(unflagged == 0) if modes.nullity >= LEAST_NULLITY else None
+            if odd is None or odd.null_dimensions < LEAST_NULLITY:
+                return None
+            variance = odd.null_space_variance(centred)
+        elif modes.nullity >= LEAST_NULLITY:
+            variance = modes.null_coordinates(centred).square().sum(1, keepdim=True) / modes.null_dimensions
+        else:
+            coefficients = modes.project(centred)
+            whole = modes.size <= coefficients.shape[1]
+            outside = None if whole else modes.outside(centred).square().sum(1, keepdim=True)
+            return self._evidence.noise(coefficients, outside)
+        return NoiseEstimate((self.reals_per_sample * variance).sqrt(), "null space")
+
+    def _odd_samples(self, chosen: Tensor) -> OddSamples | None:
+        """The `chosen` samples, (M,), for a low-rank update, unless they are too many. The last set is kept."""
+        samples = chosen.nonzero()[:, 0]
+        if not 0 < len(samples) * self.reals_per_sample <= _HIGHEST_RANK:
+            return None
+        last = self._last_odd
+        if last is None or last.samples.device != samples.device or not torch.equal(last.samples, samples):
+            last = self._last_odd = OddSamples(self.modes, samples, self.operator.count, self.operator.is_complex)
+        return last
+
+    def _preconditioner(self, weights: Tensor) -> Map:
+        """For each frame, the exact inverse if its weights were even but for the few that are far from the median."""
+        inverses = [self._frame_preconditioner(each) for each in weights]
+        return lambda rows: torch.stack([inverse(row) for inverse, row in zip(inverses, rows, strict=True)])
+
+    def _frame_preconditioner(self, weights: Tensor) -> Map:
+        usual = weights.median()
+        odd = self._odd_samples((weights < usual / _ODD) | (weights > usual * _ODD))
+        if odd is not None:
+            return odd.preconditioner(usual, weights[odd.samples])
+        diagonal = super()._preconditioner(weights[None])
+        return lambda row: diagonal(row)[0]
 
     @cached_property
     def _evidence(self) -> EvidenceGrid:

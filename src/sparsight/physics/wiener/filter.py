@@ -1,5 +1,6 @@
 """The Wiener filter `C A' (A C A' + N)⁻¹`: its interface, and the version that needs only A and A'."""
 
+import math
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from sparsight.linalg.conjugate_gradients import conjugate_gradients
-from sparsight.linalg.linear_maps import Constant, apply_linear, complex_rows, power, probe_generator, real_rows
+from sparsight.linalg.linear_maps import Constant, Map, apply_linear, complex_rows, power, probe_generator, real_rows
 from sparsight.linalg.operator import Operator
 from sparsight.physics.frames import Frames
 from sparsight.physics.wiener.hyperparameters import NoiseEstimate, noise_from_misfit, scored_contrast
@@ -85,21 +86,24 @@ class WienerFilter:
 
     def estimate_noise(self, frames: Frames, level: Tensor, centred: Tensor) -> NoiseEstimate:
         """Each frame's sigma, taken to be even, from its values less those of a flat image at `level`."""
-        whole = None if frames.unflagged is None else frames.unflagged.all(1, keepdim=True)
-        quick = self.noise_without_flags(centred) if whole is None or whole.any() else None
-        if quick is not None and whole is None:
-            return quick
-        general = noise_from_misfit(self, frames, level, centred)
-        if quick is None or whole is None:
-            return general
-        return general._replace(sigma=quick.sigma.where(whole, general.sigma))
+        if frames.unflagged is None:
+            return self.direct_noise(centred, None) or noise_from_misfit(self, frames, level, centred)
+        # Each frame has flags of its own, and those decide how its noise can be found.
+        rows = zip(centred.split(1), frames.unflagged, strict=True)
+        direct = {row: found for row, each in enumerate(rows) if (found := self.direct_noise(*each))}
+        if len(direct) == len(centred):
+            return NoiseEstimate(torch.cat([found.sigma for found in direct.values()]), direct[0].source)
+        iterated = noise_from_misfit(self, frames, level, centred)
+        for row, found in direct.items():
+            iterated.sigma[row] = found.sigma[0]
+        return iterated
 
     def estimate_contrast(self, frames: Frames, level: Tensor, centred: Tensor, sigma: Tensor) -> Tensor:
         """Each frame's factor on the unit prior, (B, 1)."""
         return scored_contrast(self, self.variances, frames, level, centred, sigma)
 
-    def noise_without_flags(self, centred: Tensor) -> NoiseEstimate | None:
-        """The noise of frames that have all their samples, where it can be found without iterations."""
+    def direct_noise(self, centred: Tensor, unflagged: Tensor | None) -> NoiseEstimate | None:
+        """The noise of frames that share their flags, (M,), where it can be found without iterations."""
         return None
 
     def check_against_prior(self, posterior: "Posterior") -> Tensor | None:
@@ -147,16 +151,22 @@ class WienerFilter:
         """The even weight that stands for uneven ones, (B, 1)."""
         return weights.median(1, keepdim=True).values.maximum(weights.mean(1, keepdim=True) / 10)
 
-    def _preconditioner(self, weights: Tensor) -> Tensor:
-        """The diagonal of `I + L' W L`, at the typical weight, (B, K)."""
-        return 1 + self._diagonal.like(weights) * self._typical_weight(weights)
+    def _preconditioner(self, weights: Tensor) -> Map:
+        """About the inverse of `I + L' W L`: that of its diagonal, at the typical weight."""
+        diagonal = 1 + self._diagonal.like(weights) * self._typical_weight(weights).clamp(max=self._largest_weight)
+        return lambda residual: residual / diagonal
+
+    @cached_property
+    def _largest_weight(self) -> float:
+        """The greatest weight that the preconditioner assumes."""
+        return math.inf
 
     def _solve(
         self, values: Tensor, weights: Tensor, tolerance: float, guess: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         """The white coefficients c, and which frames converged."""
         right = self._root_adjoint(weights * values)
-        diagonal = self._preconditioner(weights)
+        precondition = self._preconditioner(weights)
         limit = tolerance**2 * min(right.shape[1], self.reals_per_sample * values.shape[1])
         converged = torch.ones_like(right[:, 0], dtype=torch.bool)
 
@@ -164,9 +174,7 @@ class WienerFilter:
             return white + self._root_adjoint(weights * self._root(white))
 
         def inverse(right: Tensor) -> Tensor:
-            solution = conjugate_gradients(
-                matrix, right, lambda residual: residual / diagonal, limit, _ITERATIONS, guess
-            )
+            solution = conjugate_gradients(matrix, right, precondition, limit, _ITERATIONS, guess)
             converged.logical_and_(solution.converged)
             return solution.x
 

@@ -56,10 +56,10 @@ class _DenseModes(Modes):
         self.size = int(live.sum())
         self.nullity = self.size - len(arrays["variances"])
 
-    def energy_outside(self, values: Tensor) -> Tensor:
+    def outside(self, values: Tensor) -> Tensor:
         """A row of zeros is left out, since it may or may not have been recorded with noise."""
-        outside = real_rows(values - self.expand(self.project(values)))
-        return (outside * self._live.like(outside)).square().sum(1, keepdim=True)
+        outside = super().outside(values)
+        return outside * self._live.like(outside)
 
     def _project(self, values: Tensor) -> Tensor:
         rows = real_rows(values)

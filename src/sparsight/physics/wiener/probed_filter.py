@@ -40,9 +40,6 @@ class ProbedFilter(WienerFilter):
         median = weights.masked_fill(weights * live == 0, torch.nan).nanmedian(1, keepdim=True).values.nan_to_num(0)
         return (weights.minimum(10 * median) * live).sum(1, keepdim=True) / live.sum()
 
-    def _preconditioner(self, weights: Tensor) -> Tensor:
-        return 1 + self._diagonal.like(weights) * self._typical_weight(weights).clamp(max=self._largest_weight)
-
     @cached_property
     def _largest_weight(self) -> float:
         """The weight at which the diagonal reaches that share.
