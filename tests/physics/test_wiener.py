@@ -132,3 +132,39 @@ def test_a_solve_that_runs_out_of_iterations_says_so(monkeypatch, photograph):
     result = ss.Reconstructor(spider, "wiener")(observation, flags=np.arange(spider.count) < 60)
     assert result.converged is False
     assert "before it converged" in result.warnings[0]
+
+
+@pytest.fixture(scope="module")
+def small_spider(photograph):
+    spider = ss.Spider(spokes=11, shape=(32, 32))
+    return spider, ss.simulate(spider, photograph(spider.shape), 30, seed=0)
+
+
+@pytest.mark.parametrize("method", ["wiener", "wiener-net"])
+@pytest.mark.parametrize("ratio", [1e4, 1e6])
+def test_a_spoke_with_far_more_noise_counts_as_flagged(method, ratio, small_spider):
+    spider, observation = small_spider
+    spoke, imager = np.arange(spider.count) < 120, ss.Reconstructor(spider, method)
+    noise = np.random.default_rng(0).standard_normal((spider.count, 2)) @ [1, 1j] / 2**0.5
+    sigma = observation.sigma * np.where(spoke, ratio, 1)
+    noisy, flagged = imager(observation.values + spoke * sigma * noise, sigma), imager(observation, flags=spoke)
+    assert np.linalg.norm(noisy.image - flagged.image) < 0.02 * np.linalg.norm(flagged.image)
+
+
+@pytest.mark.parametrize("flagged", ["a few", "a spoke", "nearly all"])
+def test_few_flags_or_few_samples_take_few_iterations(flagged, small_spider, monkeypatch):
+    spider, observation = small_spider
+    draws = np.random.default_rng(0).random(spider.count)
+    flags = {"a few": draws < 0.02, "a spoke": np.arange(spider.count) < 120, "nearly all": draws < 0.95}[flagged]
+    monkeypatch.setattr(wiener_filter, "_ITERATIONS", 8)
+    assert ss.Reconstructor(spider, "wiener")(observation, flags=flags).converged
+
+
+@pytest.mark.parametrize("snr", [10, 30, 55])
+def test_the_null_space_gives_the_noise_of_a_frame_with_flags(snr, photograph):
+    spider = ss.Spider(spokes=11, shape=(32, 32))
+    observation = ss.simulate(spider, np.stack([photograph(spider.shape)] * 3), snr, seed=0)
+    flags = np.random.default_rng(0).random((3, spider.count)) < [[0], [0.02], [0.15]]
+    result = ss.Reconstructor(spider, "wiener")(observation.values, flags=flags)
+    assert result.sigma_source == "null space"
+    assert result.sigma == pytest.approx(observation.sigma[:, 0], rel=0.08)

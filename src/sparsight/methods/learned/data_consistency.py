@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from sparsight.linalg.linear_maps import power, probe_generator
 from sparsight.linalg.operator import Operator
@@ -16,13 +17,16 @@ from sparsight.physics.wiener.posterior import Posterior
 
 # A frame whose short baselines keep less than this share of their weight starts from the exact filter on all samples.
 _LEAST_CORE = 0.4
+# A scene has both signs if a cell of so many pixels a side lies this many contrasts below zero. Black is then lowered
+# by a multiple of the excess, which leaves room for darker details.
+_CELL, _MARGIN, _LOWERING = 8, 0.25, 4.0
 
 
 class Consistency(NamedTuple):
     """`start` is the first image, (B, H, W), and `step(image, number)` the correction before a later stage.
 
     The rest condition the networks, and are near zero for the usual instrument: the noise and how much is measured,
-    each (B, 1), and one number that describes the `instrument`.
+    each (B, 1), and one number that describes the `instrument`. `depth` is how far black lies below the level.
     """
 
     start: Tensor
@@ -30,6 +34,7 @@ class Consistency(NamedTuple):
     noise: Tensor
     coverage: Tensor
     instrument: float
+    depth: Tensor
 
 
 class WienerSteps(nn.Module):
@@ -54,7 +59,12 @@ class WienerSteps(nn.Module):
         noise = (posterior.typical_noise / self._energy).log() / 3 + 0.5
         measured = self._wiener.degrees_of_freedom(posterior.noise, posterior.frames.unflagged)
         coverage = (measured / (0.1 * self._pixels)).log() / 2
-        return Consistency(posterior.mean(), step, noise, coverage, -0.5 if self._wiener.blocky else 0.5)
+        # The networks have learned that nothing is darker than black, so for a scene with both signs black is lowered.
+        start, cell = posterior.mean(), min(_CELL, *self._wiener.operator.shape)
+        depth = posterior.level / posterior.contrast
+        below_zero = (-functional.avg_pool2d(start[:, None], cell).amin((2, 3)) - depth - _MARGIN).clamp(min=0)
+        depth = depth + _LOWERING * below_zero
+        return Consistency(start, step, noise, coverage, -0.5 if self._wiener.blocky else 0.5, depth)
 
 
 class DiagonalSteps(nn.Module):
@@ -97,7 +107,9 @@ class DiagonalSteps(nn.Module):
             if lost.any():
                 start = posterior.mean().where(lost, start)
         coverage = (weights.sum(1, keepdim=True).expand_as(like) / self._pixels / 0.05).log()
-        return Consistency(start, step, posterior.typical_noise.log() / 3, coverage, self._reach)
+        return Consistency(
+            start, step, posterior.typical_noise.log() / 3, coverage, self._reach, like / posterior.contrast
+        )
 
 
 class _Residuals:

@@ -67,7 +67,7 @@ class WienerNet(LearnedMethod):
         factors, lengths = self.network.steps.T[..., None, None]
         with torch.autocast(posterior.level.device.type, enabled=False):
             consistency: Consistency = self._steps(posterior, factors.exp(), _ERROR)
-        image, conditions = consistency.start, self._conditions(posterior, consistency)
+        image, conditions = consistency.start, self._conditions(consistency)
         features, lengths = None, _ERROR * lengths
         for number, stage in enumerate(self.network.stages):
             if number == 0:
@@ -83,11 +83,11 @@ class WienerNet(LearnedMethod):
             return posterior.estimate(image, std * _ERROR)
         return self._fitted(posterior, image, std.mul_(_ERROR * (self.settings.error_widening or 1)))
 
-    def _conditions(self, posterior: Posterior, consistency: Consistency) -> Tensor:
+    def _conditions(self, consistency: Consistency) -> Tensor:
         """What the networks are told of each frame, (B, 4), held within the range that they were trained on."""
         settings = self.settings
         assert settings.noise_limits is not None and settings.coverage_limits is not None
-        brightness = (posterior.level / posterior.contrast / 2.5 - 1).clamp(*settings.brightness_limits)
+        brightness = (consistency.depth / 2.5 - 1).clamp(*settings.brightness_limits)
         noise = consistency.noise.clamp(*settings.noise_limits)
         coverage = consistency.coverage.clamp(*settings.coverage_limits)
         return torch.cat([noise, brightness, coverage, torch.full_like(noise, consistency.instrument)], dim=1)

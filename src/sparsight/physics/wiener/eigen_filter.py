@@ -18,7 +18,7 @@ MAX_ROWS = 5000
 # A null space with this many dimensions gives sigma to 5 %, whatever the scene.
 LEAST_NULLITY = 200
 # A weight that is this many times more or less than the median is odd, and so many odd real numbers are few.
-_ODD, _HIGHEST_RANK = 10, 1000
+_ODD, _HIGHEST_RANK = 10, 500
 # Below this many times the noise floor, float32 leaves an error of some 4e-5 or more in an interferometer's image.
 _ROUNDING_SHOWS = 300
 

@@ -81,7 +81,8 @@ class WienerFilter:
     def degrees_of_freedom(self, noise: Tensor, unflagged: Tensor | None) -> Tensor:
         """About how many real numbers stand above the noise, (B, 1)."""
         variances = self._mode_variances.like(noise)
-        count = (variances / (variances + noise.mean(1, keepdim=True))).sum(1, keepdim=True)
+        typical = noise if noise.shape[1] == 1 else noise.median(1, keepdim=True).values
+        count = (variances / (variances + typical)).sum(1, keepdim=True)
         return count if unflagged is None else count * unflagged.mean(1, keepdim=True)
 
     def estimate_noise(self, frames: Frames, level: Tensor, centred: Tensor) -> NoiseEstimate:

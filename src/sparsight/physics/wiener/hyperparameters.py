@@ -46,6 +46,14 @@ def subtract_level(wiener: "WienerFilter", frames: Frames) -> tuple[Tensor, Tens
     return level, centred if frames.unflagged is None else centred * frames.unflagged
 
 
+def reliable_mean(per_sample: Tensor, frames: Frames, sigma: Tensor) -> Tensor:
+    """The mean over a frame's samples, (B, 1), in which those with far more noise than the rest hardly count."""
+    if sigma.shape[1] == 1:
+        return per_sample if per_sample.shape[1] == 1 else frames.mean(per_sample)
+    reliability = _reliability(sigma, frames.unflagged)
+    return frames.mean(reliability * per_sample) / frames.mean(reliability)
+
+
 def _reliability(sigma: Tensor, unflagged: Tensor | None) -> Tensor:
     """1 for samples with typical noise or less, falling as 1 / sigma² for worse ones."""
     kept = sigma if unflagged is None else sigma.masked_fill(unflagged == 0, torch.nan)
@@ -64,8 +72,8 @@ def scored_contrast(
     # The unknown is the mean sample's signal power, whose size does not depend on the operator's units.
     unit = wiener.mean_variance
     variances, noise, observed = sample_variances.like(sigma) / unit, sigma.square(), power(centred)
-    excess, typical = observed - noise, frames.mean(observed)
-    lowest = 1e-2 * noise.mean(1, keepdim=True).minimum(typical) + _TINY
+    excess, typical = observed - noise, reliable_mean(observed, frames, sigma)
+    lowest = 1e-2 * reliable_mean(noise, frames, sigma).minimum(typical) + _TINY
     signal = typical + lowest
     for _ in range(2):
         weights = variances / (variances + noise / signal + wiener.noise_floor / unit).square()

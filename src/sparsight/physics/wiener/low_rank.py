@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from sparsight.linalg.linear_maps import Map, complex_rows
+from sparsight.linalg.onednn import product
 
 if TYPE_CHECKING:
     from sparsight.physics.wiener.eigen_filter import Modes
@@ -50,7 +51,7 @@ class OddSamples:
         dtype = torch.float64 if (changes > 0).any() else torch.float32
         scales, roots = (variances / diagonal).sqrt().to(dtype), diagonal.rsqrt().to(dtype)
         scaled = self._rows.to(dtype) * scales
-        capacitance = (scaled @ scaled.T).double() + torch.diag((1 + _JITTER * (changes < 0)) / changes)
+        capacitance = product(scaled, scaled).double() + torch.diag((1 + _JITTER * (changes < 0)) / changes)
         factors = torch.linalg.lu_factor_ex(capacitance)[:2]
 
         def inverse(residual: Tensor) -> Tensor:
@@ -62,7 +63,7 @@ class OddSamples:
 
     @cached_property
     def _null_space(self) -> tuple[Tensor, Tensor, float]:
-        """Their coordinates in the null space, the inverse of those's Gram matrix, and the dimensions that they span."""
+        """Their coordinates in the null space, the inverse of their Gram matrix, and their rank."""
         rows = self._applied(self._modes.null_coordinates).double()
         gram = rows @ rows.T
         gram.diagonal().add_(_RIDGE)

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from sparsight.physics.frames import Estimate, Frames
 from sparsight.physics.wiener.filter import Filtered, PartialFilter, WienerFilter
-from sparsight.physics.wiener.hyperparameters import subtract_level
+from sparsight.physics.wiener.hyperparameters import reliable_mean, subtract_level
 
 # What iterations find last is barely measured, and a correction to a good image may leave that as it is.
 _CORRECTION_SLACK = 4.0
@@ -27,7 +27,7 @@ class Posterior:
         self.contrast = wiener.estimate_contrast(frames, self.level, centred, sigma)
         self.values = centred / self.contrast
         self.noise = (sigma / self.contrast).square().clamp(min=wiener.noise_floor)
-        self.typical_noise = frames.mean(self.noise.log()).exp() if sigma.shape[1] > 1 else self.noise
+        self.typical_noise = reliable_mean(self.noise.log(), frames, sigma).exp() if sigma.shape[1] > 1 else self.noise
         self.sigma = self.contrast * self.noise.sqrt()
         self._converged: Tensor | None = None
 
