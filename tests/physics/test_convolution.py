@@ -56,7 +56,7 @@ def test_frames_sigmas_and_flags_may_be_pictures(leading, photograph):
 @pytest.mark.parametrize("method", [name for name, method in METHODS.items() if not method.tied])
 def test_a_psf_in_any_unit_gives_the_same_image(method, photograph):
     psf, found = np.array([[0, 1, 0], [1, 10, 2], [0, 1, 1]]) / 16, []
-    lowest = 1e-5 if method == "primal-dual" else GAIN_RANGE[0]
+    lowest = GAIN_RANGE[0]
     for gain in (1, 1.01 * lowest, 0.99 * GAIN_RANGE[1]):
         lens = ss.Convolution(gain * psf, SHAPE)
         result = ss.Reconstructor(lens, method)(ss.simulate(lens, photograph(SHAPE), seed=0).values)

@@ -225,7 +225,7 @@ def test_an_operator_that_cannot_be_pickled_says_so_and_can_still_be_copied():
 @pytest.mark.parametrize("method", UNTIED)
 def test_every_method_gives_one_image_at_any_gain(method, photograph):
     image, found = photograph(SHAPE), []
-    lowest = 1e-5 if method == "primal-dual" else GAIN_RANGE[0]
+    lowest = GAIN_RANGE[0]
     for gain in (1, 2 * lowest, GAIN_RANGE[1] / 5):
         mine = ss.Custom(lambda x, gain=gain: gain * torch.fft.fft2(x, norm="ortho")[:, :8], SHAPE)
         result = ss.Reconstructor(mine, method)(ss.simulate(mine, image, seed=0).values)
@@ -237,7 +237,7 @@ def test_every_method_gives_one_image_at_any_gain(method, photograph):
 
 
 @pytest.mark.parametrize("snr", [10, 30])
-@pytest.mark.parametrize(("matrix_free", "sigma_known"), [(False, False), (False, True), (True, True)])
+@pytest.mark.parametrize(("matrix_free", "sigma_known"), [(False, False), (False, True), (True, False), (True, True)])
 def test_wiener_is_as_good_as_on_the_same_matrix_as_a_camera(matrix_free, snr, sigma_known, photograph, monkeypatch):
     patterns = np.random.default_rng(1).standard_normal((400, 32, 32)).astype(np.float32)
     image, camera = photograph((32, 32)), ss.SinglePixel(patterns=patterns)

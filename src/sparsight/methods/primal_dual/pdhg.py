@@ -63,6 +63,8 @@ class PDHG:
     ) -> None:
         self._operator, self._sparsity, self._misfit = operator, sparsity, misfit
         self._weights = weights
+        # The multiplier scales as one over the operator's gain, as the square root of the steps does.
+        self._largest_multiplier = _LARGEST_MULTIPLIER * max(1.0, float(steps.max()) ** 0.5)
         self._sample_steps = _DATA_SHARE * steps
         self._coefficient_step = (1 - _DATA_SHARE) / sparsity.dictionary.bases
 
@@ -122,7 +124,7 @@ class PDHG:
                 chi_squared = terms.sum(1, keepdim=True)
                 derivative = terms.mul_(inverse).mul_(misfit.precision).sum(1, keepdim=True) + _TINY
                 change = ((chi_squared / misfit.bound).sqrt_() - 1) * chi_squared / derivative
-                self._multiplier = (self._multiplier + change).clamp_(0, _LARGEST_MULTIPLIER)
+                self._multiplier = (self._multiplier + change).clamp_(0, self._largest_multiplier)
         pull = self._multiplier * misfit.precision
         self._v.lerp_(z.mul_(pull / (pull + steps)), _RELAXATION)
 

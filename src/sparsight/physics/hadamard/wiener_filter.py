@@ -42,7 +42,7 @@ class DiagonalWalshFilter(WienerFilter):
         super().__init__(operator, prior, variances * np.where(walsh.any(axis=1), 1, 1e-9))
         self._reading_variances, self._flat_regions = Constant(variances), FlatRegions.find(operator, walsh)
 
-    def __call__(self, values: Tensor, noise: Tensor, unflagged: Tensor | None, slack: float = 1.0) -> Filtered:
+    def __call__(self, values: Tensor, noise: Tensor, unflagged: Tensor | None) -> Filtered:
         variances, pixels = self._reading_variances.like(noise), self.operator.shape[0] * self.operator.shape[1]
         kept = values if unflagged is None else values * unflagged
         return Filtered(self.operator.adjoint(kept * (variances / pixels / (variances + noise))))
@@ -91,7 +91,7 @@ class WalshFilter(DiagonalWalshFilter):
         self._covariance, self._factorised = covariance, factorised
         self.direct = covariance.complete or factorised is not None
 
-    def __call__(self, values: Tensor, noise: Tensor, unflagged: Tensor | None, slack: float = 1.0) -> Filtered:
+    def __call__(self, values: Tensor, noise: Tensor, unflagged: Tensor | None) -> Filtered:
         covariance, even = self._covariance, unflagged is None and noise.shape[1] == 1
         if even and self._factorised is not None:
             return self._factorised(values, noise, None)
@@ -105,7 +105,7 @@ class WalshFilter(DiagonalWalshFilter):
             lambda weights: covariance(weights).addcmul_(noise, weights) * mask,
             values * mask,
             lambda residual: covariance.inverse(residual * scales, typical) * scales,
-            (slack * self.tolerance) ** 2 * self.operator.count,
+            self.tolerance**2 * self.operator.count,
             _ITERATIONS,
         )
         return Filtered(self._image_of_weights(solution.x), solution.converged)

@@ -82,9 +82,9 @@ class EigenFilter(WienerFilter):
         """Modes with less variance than this are left out."""
         return self.noise_floor / 10
 
-    def __call__(self, values: Tensor, noise: Tensor, unflagged: Tensor | None, slack: float = 1.0) -> Filtered:
+    def __call__(self, values: Tensor, noise: Tensor, unflagged: Tensor | None) -> Filtered:
         if unflagged is not None or noise.shape[1] > 1:
-            return super().__call__(values, noise, unflagged, slack)
+            return super().__call__(values, noise, unflagged)
         weights = self._inverse_covariance(values, noise)
         image = self._image_of_weights(weights)
         refine = self.refines and not torch.is_grad_enabled()

@@ -51,6 +51,9 @@ class WienerFilter:
     measures_brightness = True
     # Factors on the two terms of the error map. With them ±1.645 std holds 90 % of the pixels of training photographs.
     error_factors = (0.023, 0.14)
+    # The noise's share of the data's power at which a search for sigma starts. From above, the early solves are cheap,
+    # and a search that the data cannot settle ends on the safe side.
+    first_noise_share = 0.5
     # In posterior standard deviations per mode, as the preconditioner reckons them.
     tolerance = 1e-4
 
@@ -61,9 +64,9 @@ class WienerFilter:
         self.noise_floor = _NOISE_FLOOR * self.mean_variance
         self._flat = Constant(real_rows(operator(np.ones((1, *operator.shape)))).cpu().numpy())
 
-    def __call__(self, values: Tensor, noise: Tensor, unflagged: Tensor | None, slack: float = 1.0) -> Filtered:
-        """The images for values (B, M). It is differentiable in them. `slack` is a factor on the `tolerance`."""
-        white, converged = self._solve(values, self._weights(noise.detach(), unflagged), slack * self.tolerance)
+    def __call__(self, values: Tensor, noise: Tensor, unflagged: Tensor | None) -> Filtered:
+        """The images for values (B, M). It is differentiable in them."""
+        white, converged = self._solve(values, self._weights(noise.detach(), unflagged), self.tolerance)
         return Filtered(self._image_of(white), converged)
 
     def misfit(self, values: Tensor, noise: Tensor, unflagged: Tensor | None) -> Tensor:

@@ -19,6 +19,8 @@ _LEVEL_OVER_CONTRAST = 1.5
 _LEVEL_PRECISION = 0.01
 # The search for sigma ends after so many rounds, or once a round changes it by this part.
 _MOST_ROUNDS, _SETTLED = 24, 0.03
+# It also ends once the filter fits all but this share of the data, which can then tell no more of their noise.
+_LEAST_UNFITTED = 0.03
 _TINY = 1e-12
 
 
@@ -98,8 +100,7 @@ def noise_from_misfit(wiener: "WienerFilter", frames: Frames, level: Tensor, cen
     phases = torch.rand(centred.shape[1], generator=probe_generator()) * 2 * torch.pi
     probe = torch.polar(torch.ones_like(phases), phases)
     probe = (probe if centred.is_complex() else probe.real.sign()).to(centred.device).expand_as(centred)
-    # From above, the early solves are cheap, and a search that the data cannot settle ends on the safe side.
-    sigma = (frames.mean(power(centred)) / 2).sqrt()
+    sigma = (wiener.first_noise_share * frames.mean(power(centred))).sqrt()
     unflagged = None if frames.unflagged is None else frames.unflagged.repeat(2, 1)
     settled = torch.zeros_like(sigma, dtype=torch.bool)
     contrast, guess = wiener.estimate_contrast(frames, level, centred, sigma), None
@@ -114,6 +115,7 @@ def noise_from_misfit(wiener: "WienerFilter", frames: Frames, level: Tensor, cen
         updated = contrast * (power(misfit).sum(1, keepdim=True) / unfitted).sqrt()
         factor = (guess[: len(centred)].square().sum(1, keepdim=True) / fitted).sqrt()
         contrast = torch.where(factor > 0, contrast * factor, contrast)
+        settled |= unfitted < _LEAST_UNFITTED * count
         sigma, settled = torch.where(settled, sigma, updated), settled | ((updated - sigma).abs() <= _SETTLED * sigma)
         if settled.all():
             break

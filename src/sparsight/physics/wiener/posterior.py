@@ -6,9 +6,6 @@ from sparsight.physics.frames import Estimate, Frames
 from sparsight.physics.wiener.filter import Filtered, PartialFilter, WienerFilter
 from sparsight.physics.wiener.hyperparameters import reliable_mean, subtract_level
 
-# What iterations find last is barely measured, and a correction to a good image may leave that as it is.
-_CORRECTION_SLACK = 4.0
-
 
 class Posterior:
     """It holds the frames in the units of the unit prior, in which an image is `(x − level) / contrast`.
@@ -38,7 +35,7 @@ class Posterior:
     def correction(self, residual: Tensor, factor: Tensor | None = None) -> Tensor:
         """The Wiener filter on a residual, with a `factor` on the noise."""
         noise = self.noise if factor is None else self.noise * factor
-        return self._recorded(self.wiener(residual, noise, self.frames.unflagged, _CORRECTION_SLACK))
+        return self._recorded(self.wiener(residual, noise, self.frames.unflagged))
 
     def estimate(self, image: Tensor, std: Tensor | None = None, residual: Tensor | None = None) -> Estimate:
         """An image, its error map and its residual, back in the units of the frames."""
