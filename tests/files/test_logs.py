@@ -309,7 +309,7 @@ def test_doubtful_patterns_are_refused(tmp_path, name, keys, cause):
         described(tmp_path, name, keys)
 
 
-@pytest.mark.parametrize("spike", [0, 9.9e37])
+@pytest.mark.parametrize("spike", [0, 1e30])
 def test_a_pair_with_a_wild_sum_is_left_out(tmp_path, spike):
     readings = ONE + noise(2 * M)
     readings[100] = spike

@@ -27,6 +27,7 @@ class LogFlags(ScanFlags):
 @Parameter(name="*", group="Visibilities")
 class SkyFlags(VisibilitySettings):
     size: Any = None
+    columns: Any = None
 
 
 DEFAULT_LOG, DEFAULT_SCAN, DEFAULT_SKY = LogFlags(), ScanFlags(), SkyFlags()

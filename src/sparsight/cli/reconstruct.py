@@ -1,7 +1,9 @@
 """`sparsight reconstruct`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
 
 from sparsight.cli.console import counted, progress_callback, say, say_json, warn
 from sparsight.cli.log_flags import DEFAULT_SCAN, DEFAULT_SKY, ScanFlags, SkyFlags
@@ -14,7 +16,7 @@ _MAX_WARNINGS = 10
 
 
 def reconstruct(
-    data: Path,
+    files: Annotated[list[Path], Parameter(name="DATA")],
     /,
     *,
     output: Output,
@@ -29,22 +31,25 @@ def reconstruct(
     """Turn measurements into images.
 
     Args:
-        data: An observation (.npz); visibilities (UVFITS, OIFITS, a Measurement Set or a table); or, with --instrument
-            or a --model file, bare values, a detector's log (.npy, .mat, .csv, .txt) or a blurred picture.
+        files: An observation (.npz); one or more files of visibilities (UVFITS, OIFITS, a Measurement Set, UVH5, MIRIAD
+            or a table); or, with --instrument or a --model file, bare values, a detector's log (.npy, .mat, .csv, .txt,
+            .lvm, .tdms) or a blurred picture.
         output: The images: .npy, .fits or .tif (float32), or .png (one numbered file a frame, if there are several).
         sigma: The noise of a sample (the total, for a complex one). The default is the file's own, or else an estimate.
         estimate_sigma: Ignore the file's sigmas, and estimate the noise from the data.
         std: Also write the per-pixel error map to this file, in any of the output's formats.
     """
+    from sparsight.files.reading import joint_name
     from sparsight.workflows.reconstruction import reconstruct_file
 
     options = dict(sky) | dict(log)
     options |= imager.keywords(reconstruct_file, reserved=options)
     with progress_callback("Reconstructing") as progress:
         totals = reconstruct_file(
-            data, output, sigma=sigma, estimate_sigma=estimate_sigma, std=std, progress=progress, **options
+            files, output, sigma=sigma, estimate_sigma=estimate_sigma, std=std, progress=progress, **options
         )
 
+    data = joint_name(files)
     for text in totals.warnings[:_MAX_WARNINGS]:
         warn(f"{data}: {text}")
     if len(totals.warnings) > _MAX_WARNINGS:

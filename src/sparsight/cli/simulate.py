@@ -21,14 +21,16 @@ def simulate(
     snr: Snr = None,
     seed: int = 0,
     cell: str | None = None,
+    variable: str | None = None,
     settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
 ) -> None:
     """Make noisy measurements of images.
 
     Args:
-        images: PNG, JPEG, TIFF, FITS or .npy files, or folders of them. Each image becomes one frame.
+        images: PNG, JPEG, TIFF, FITS, .npy, .npz, .mat or .csv files, or folders of them. Each image becomes one frame.
         output: The observation file to write (.npz, or .uvfits for one frame of an interferometer).
         cell: For an interferometer: the pixel size on the sky, such as 1arcsec, which the file then records.
+        variable: The image's name, in a .mat or .npz file that has several.
         seed: The same seed gives the same noise.
         settings: transform, oversampling or kernel_width, as KEY=VALUE; repeat for more.
     """
@@ -37,7 +39,9 @@ def simulate(
     level: float | Literal["usual"] = "usual" if snr is None else snr
     options = parse_settings(settings, simulate_files)
     with progress_callback("Simulating") as progress:
-        done = simulate_files(images, output, instrument, snr=level, seed=seed, cell=cell, progress=progress, **options)
+        done = simulate_files(
+            images, output, instrument, snr=level, seed=seed, cell=cell, variable=variable, progress=progress, **options
+        )
 
     groups = list(done.fitted.items())
     for note, names in groups[:_MAX_NOTES]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from sparsight.errors import InputError
 from sparsight.files.npy import StoredArray, archive_members
-from sparsight.files.reading import first_bytes, reading
+from sparsight.files.reading import first_bytes, format_suffix, reading
 from sparsight.files.tables.reader import TABLE_SUFFIXES, read_table
 from sparsight.memory import require_memory
 from sparsight.settings import suggest
@@ -25,18 +25,21 @@ class Misfit(InputError):
 
 
 def read_named_array(
-    path: Path, variable: str | None, fit: Callable[[np.ndarray], np.ndarray] = np.asarray
+    path: Path,
+    variable: str | None,
+    fit: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    remedy: str = 'with variable = "NAME" in the instrument file',
 ) -> np.ndarray:
-    """Read the array that an instrument file names: a text table, or the one variable that `fit` accepts."""
+    """Read a text table, or the one variable that `fit` accepts. `remedy` says how to name one of several."""
     with reading(path, f"{path.suffix} file"):
         first_bytes(path)
-        if path.suffix.lower() in TABLE_SUFFIXES:
+        if format_suffix(path) in TABLE_SUFFIXES:
             variables = {"": read_table(path).values}
         elif path.suffix.lower() in ARRAY_SUFFIXES:
             variables = read_arrays(path)
         else:
             raise InputError(f"its suffix names no format of arrays: give {', '.join(ARRAY_SUFFIXES + TABLE_SUFFIXES)}")
-        return choose_array(variables, variable, fit, 'with variable = "NAME" in the instrument file')[1]
+        return choose_array(variables, variable, fit, remedy)[1]
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:

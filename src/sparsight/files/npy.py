@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from sparsight.errors import InputError
-from sparsight.files.reading import PICKLE_REFUSAL
+from sparsight.files.reading import PICKLE_REFUSAL, decoding
 from sparsight.memory import require_memory
 
 
@@ -26,7 +26,7 @@ class StoredArray:
 
     def __init__(self, opener: Callable[[], AbstractContextManager[IO[bytes]]], size: int) -> None:
         self._open = opener
-        with opener() as file:
+        with opener() as file, decoding():
             old = npy_format.read_magic(file) == (1, 0)
             read_header = npy_format.read_array_header_1_0 if old else npy_format.read_array_header_2_0
             self.shape, self._column_major, self.dtype = read_header(file)

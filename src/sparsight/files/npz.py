@@ -18,7 +18,7 @@ from sparsight.files.atomic import atomic_output
 from sparsight.files.bare_values import open_bare_values
 from sparsight.files.lab.log_options import LogOptions
 from sparsight.files.npy import StoredArray, archive_members, write_header
-from sparsight.files.reading import PICKLE_REFUSAL
+from sparsight.files.reading import PICKLE_REFUSAL, Damaged, decoding
 from sparsight.files.recording import Recording
 from sparsight.instruments.base import Instrument
 from sparsight.instruments.identity import instrument_fields
@@ -53,13 +53,15 @@ def open_npz(path: Path, instrument: Instrument | None, options: LogOptions) -> 
     if version != FORMAT:
         if isinstance(version, int) and version > FORMAT:
             raise InputError(f"its format, {version}, is newer than this release reads ({FORMAT}): upgrade sparsight")
-        raise ValueError(f"there is no format {version!r}")
+        raise Damaged(f"there is no format {version!r}")
     # Opening every member catches a damaged name in the index, which would pass for a file without sigmas or flags.
     found = {name: stored(name) for name in members}
-    fields = json.loads(stored("instrument").read().item())
+    with decoding():
+        fields = json.loads(stored("instrument").read().item())
+        place = json.loads(found["sky"].read().item()) if "sky" in found else None
     arrays = {name.removeprefix(_INSTRUMENT): found[name].read() for name in found if name.startswith(_INSTRUMENT)}
     own = build_instrument(fields | arrays)
-    sky = Sky(**json.loads(found["sky"].read().item())) if "sky" in found else None
+    sky = None if place is None else Sky(**place)
     return Recording(path, own, stored("values"), found.get("sigma"), found.get("flags"), sky=sky)
 
 

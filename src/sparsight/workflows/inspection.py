@@ -17,7 +17,7 @@ from sparsight.files.instrument_spec import NAMES, read_instrument
 from sparsight.files.lab.log_options import LogOptions
 from sparsight.files.npy import StoredArray
 from sparsight.files.observations import READERS, TELESCOPE_SUFFIXES, holds_visibilities, open_recording
-from sparsight.files.reading import PathLike, first_bytes, reading
+from sparsight.files.reading import PathLike, first_bytes, format_suffix, reading
 from sparsight.files.recording import Recording
 from sparsight.files.telescope.settings import VisibilitySettings
 from sparsight.instruments.base import Instrument
@@ -59,9 +59,9 @@ def inspect(
     if output is not None:
         check_output(Path(output), inputs + input_files(instrument), FIGURE_SUFFIXES)
 
-    if isinstance(target, str) and _holds_measurements(Path(target), instrument is not None):
+    if isinstance(target, str) and _holds_measurements(Path(target), instrument is not None or sky.columns is not None):
         named = None if instrument is None else as_instrument(instrument)
-        found = _recording(open_recording(Path(target), named, log=log, sky=sky))
+        found = _recording(open_recording(Path(target), named, log=log, sky=sky, facts_only=True))
     else:
         _refuse_options(name, instrument, log, sky)
         found = _named(target) if isinstance(target, str) else _object(target)
@@ -87,11 +87,12 @@ def _holds_measurements(path: Path, has_instrument: bool) -> bool:
             stored = StoredArray.from_file(path)
             return stored.dtype.kind == "c" or stored.shape[-1:] == (2,)
         if suffix in (".fits", ".fit", ".fts"):
-            from sparsight.files.telescope.opening import fits_kind, open_fits
+            from sparsight.files.fits import open_fits
+            from sparsight.files.telescope.opening import fits_kind
 
             with open_fits(path) as units:
                 return fits_kind(units) is not None
-        return suffix not in IMAGE_SUFFIXES and (suffix in READERS or holds_visibilities(path, None))
+        return suffix not in IMAGE_SUFFIXES and (format_suffix(path) in READERS or holds_visibilities(path, None))
 
 
 def _refuse_options(name: str, instrument: object, log: LogOptions, sky: VisibilitySettings) -> None:

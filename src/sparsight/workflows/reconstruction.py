@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,7 +17,7 @@ from sparsight.errors import InputError
 from sparsight.files.atomic import check_output
 from sparsight.files.images.output import OUTPUT_SUFFIXES, image_output, output_paths
 from sparsight.files.observations import holds_visibilities, open_recording
-from sparsight.files.reading import PathLike, reading
+from sparsight.files.reading import PathLike, as_paths, reading
 from sparsight.files.recording import Recording
 from sparsight.methods.models import read_model
 from sparsight.methods.table import find_method
@@ -72,7 +73,7 @@ class Totals:
 
 
 def reconstruct_file(
-    data: PathLike,
+    data: PathLike | Sequence[PathLike],
     output: PathLike,
     instrument: InstrumentSource | None = None,
     method: str | None = None,
@@ -87,13 +88,14 @@ def reconstruct_file(
 ) -> Totals:
     """Reconstruct the file `data` and write its images to `output` (.npy, .fits, .tif or .png), in constant memory.
 
+    A list of telescopes' files makes one image.
     `sigma` replaces the file's own sigmas, and `estimate_sigma` ignores them. `std` is a file for the error maps.
     Other keywords are those of `read`, for a detector's log or a telescope's file, and the method's settings.
     """
-    data, output = Path(data), Path(output)
+    paths, output = as_paths(data), Path(output)
     std = None if std is None else Path(std)
-    recording, settings = _open(data, instrument, model, sigma, estimate_sigma, options)
-    inputs = data_files(data) + input_files(instrument, model)
+    recording, settings = _open(paths, instrument, model, sigma, estimate_sigma, options)
+    inputs = [file for path in paths for file in data_files(path)] + input_files(instrument, model)
     _check_outputs([output] if std is None else [output, std], recording.frames, inputs)
 
     leading, count = recording.shape[:-1], recording.frames
@@ -137,7 +139,7 @@ def reconstruct_file(
 
 
 def _open(
-    data: Path,
+    paths: list[Path],
     instrument: InstrumentSource | None,
     model: PathLike | None,
     sigma: float | None,
@@ -156,17 +158,17 @@ def _open(
     of_model = None if stored is None else stored.instrument
 
     ignore_own_sigmas = sigma is not None or estimate_sigma
-    with reading(data, "file"):
-        if ignore_own_sigmas and holds_visibilities(data, named or of_model):
+    with reading(paths[0], "file"):
+        if ignore_own_sigmas and holds_visibilities(paths[0], named or of_model, sky):
             # This spares the reader from scaling them to the scatter.
             sky = sky.model_copy(update={"errors": "absolute"})
-    recording = open_recording(data, named, of_model, log, sky)
+    recording = open_recording(paths, named, of_model, log, sky)
     needs_physics = stored is None or (
         find_method(stored.method).needs != "nothing" and not stored.instrument.from_pairs
     )
     if needs_physics and not recording.instrument.has_physics:
         raise InputError(
-            f"{data}: files hold only a digest of its operator, never the code: reconstruct it in Python, as in "
+            f"{paths[0]}: files hold only a digest of its operator, never the code: reconstruct it in Python, as in "
             "sparsight.reconstruct_file(data, output, sparsight.Custom(forward, shape))"
         )
     if ignore_own_sigmas:

@@ -103,3 +103,17 @@ def pyuvdata():
         import pyuvdata
 
         yield pyuvdata
+
+
+@pytest.fixture
+def no_network(monkeypatch):
+    """Fails the test if anything looks up a host."""
+    asked = []
+
+    def refuse(host, *_, **__):
+        asked.append(host)
+        raise OSError("no network")
+
+    monkeypatch.setattr("socket.getaddrinfo", refuse)
+    yield
+    assert not asked

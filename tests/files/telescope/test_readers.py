@@ -197,7 +197,12 @@ def test_tables_in_any_units_and_order_give_the_same_sky(tmp_path, array, direct
     ("text", "options", "cause"),
     [
         ("1 2 3\n4 5 6", {}, "3 columns and no header"),
-        ("u v amp phase\n1 2 3 4", {}, "no column for real"),
+        ("u v amp phase\n1 2 3 4", {}, "degrees or in radians: give --columns u,v,amplitude,phase_deg"),
+        ("u v a b\n1 2 3 4", {}, "no column for real.*--columns u,v,real,imaginary;"),
+        ("1 2 3 4 5 6", {}, "--columns u,v,w,real,imaginary,sigma"),
+        ("1 2 3 4 5", {"columns": "u,v,re,im"}, "4 names, and it has 5 columns"),
+        ("1 2 3 4 5", {"columns": "u,v,re,im,wieght"}, "unknown name 'wieght'"),
+        ("# data: u v re im\n# on top\n1 2 3 4 5", {}, "--columns"),
         ("1 2 3 4 1\n5 6 7 8 0", {}, "line 2 has a sigma of 0"),
         ("1 2 3 4 1\n5 6 nan 8 1\n1 2 3 4 1", {}, "line 2 has no finite real"),
         ("# u v amp and phase and so on\n1e4 2 3 4 2", {}, "one name for each"),
@@ -216,8 +221,8 @@ def test_bad_tables_are_refused_by_name(tmp_path, text, options, cause):
         ss.read(tmp_path / "t.txt", **options)
 
 
-@pytest.mark.parametrize("suffix", ["uvfits", "ms"])
-def test_files_that_pyuvdata_wrote_put_a_source_where_it_phased_it(pyuvdata, tmp_path, suffix):
+@pytest.mark.parametrize("suffix", ["uvfits", "ms", "uvh5", "miriad"])
+def test_files_that_pyuvdata_wrote_put_a_source_where_it_phased_it(pyuvdata, tmp_path, suffix, no_network):
     if suffix == "ms":
         casacore = pytest.importorskip("casacore.tables")
     places = np.random.default_rng(0).normal(0, 4000, (7, 3))

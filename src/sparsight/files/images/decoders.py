@@ -2,9 +2,8 @@
 
 import logging
 import math
-import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,10 +21,11 @@ from PIL.TiffImagePlugin import TiffImageFile
 from sparsight.errors import InputError
 from sparsight.files.images.pixels import check_size, full_scale, over_black, to_float32
 from sparsight.files.npy import StoredArray
-from sparsight.files.reading import first_bytes, reading
+from sparsight.files.reading import decoding, first_bytes, reading
 from sparsight.memory import require_memory
 
 if TYPE_CHECKING:
+    from astropy.io.fits import HDUList, ImageHDU
     from tifffile import TiffPageSeries
 
 FORMAT_NAMES = "PNG, JPEG, BMP, TIFF, FITS or .npy"
@@ -87,13 +87,17 @@ def open_stack(path: Path) -> Iterator[Stack]:
         if name == ".npy":
             yield _npy_stack(StoredArray.from_file(path))
         elif name == "FITS":
-            # Old files often bend the standard in their headers. Missing pixels raise an error all the same.
-            with warnings.catch_warnings(action="ignore"):
-                yield _fits_stack(file)
+            from sparsight.files.fits import open_fits
+
+            with open_fits(path) as units:
+                yield _fits_stack(units)
         elif name == "TIFF":
             yield _tiff_stack(path, file)
         else:
-            yield _pillow_stack(path, _PILLOW_CLASSES[name](file))
+            # Pillow reads every PNG file, but not every kind of JPEG or BMP.
+            with decoding() if name == "PNG" else nullcontext():
+                picture = _PILLOW_CLASSES[name](file)
+            yield _pillow_stack(path, picture)
 
 
 def _pillow_stack(path: Path, picture: ImageFile) -> Stack:
@@ -102,6 +106,7 @@ def _pillow_stack(path: Path, picture: ImageFile) -> Stack:
         raise InputError(f"it is an animation, a stack of {picture.n_frames:,} images: save each as a file of its own")
     is_deep = picture.format == "PNG" and ";16" in str(picture.tile[0].args)
 
+    @decoding()
     def decode() -> np.ndarray:
         if not is_deep:
             return _converted(picture)[None]
@@ -178,23 +183,27 @@ def _converted_pages(path: Path, count: int) -> np.ndarray:
     return np.stack(pages)
 
 
-def _fits_stack(file: IO[bytes]) -> Stack:
-    """The stack is the file's first image or cube, in physical values if it has BSCALE or BZERO."""
-    from astropy.io import fits
+def first_image(units: "HDUList") -> "ImageHDU":
+    """Find a FITS file's first image or cube."""
+    for unit in units:
+        if unit.is_image and not unit.header.get("GROUPS") and unit.shape and all(unit.shape):
+            return unit
+    raise InputError("it holds no image, or ends before the image starts: give a whole FITS image")
 
-    for unit in fits.open(file, memmap=False):
-        if unit.is_image and not isinstance(unit, fits.GroupsHDU) and unit.shape and all(unit.shape):
-            break
-    else:
-        raise InputError("it holds no image, or ends before the image starts: give a whole FITS image")
+
+def _fits_stack(units: "HDUList") -> Stack:
+    """The stack is the file's first image or cube, in physical values if it has BSCALE or BZERO."""
+    unit = first_image(units)
     shape = _stack_shape(unit.shape, 1)
 
     def decode() -> np.ndarray:
         _require_room(8 * math.prod(shape))
-        return unit.data.reshape(shape)
+        with decoding():
+            return unit.data.reshape(shape)
 
     # The type depends on BSCALE and BZERO, and one decoded pixel tells it.
-    corner = unit.section[(slice(1),) * len(unit.shape)]
+    with decoding():
+        corner = unit.section[(slice(1),) * len(unit.shape)]
     return Stack(shape[0], _white(corner.dtype), decode)
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -24,8 +24,19 @@ def read_image(path: str | os.PathLike[str]) -> np.ndarray:
     Unsigned samples of up to 16 bits become 0..1, and the rest keep their values.
     """
     with open_stack(Path(path)) as stack:
-        image = luma(only_image(stack) / (stack.white or 1))
-        require_finite(image)
+        return _grey(only_image(stack), stack.white)
+
+
+def read_images(path: Path) -> Iterator[np.ndarray]:
+    """Yield each page or plane of a file, as `read_image` would give it."""
+    with open_stack(path) as stack:
+        for channels in stack.images():
+            yield _grey(channels, stack.white)
+
+
+def _grey(channels: np.ndarray, white: int | None) -> np.ndarray:
+    image = luma(channels / (white or 1))
+    require_finite(image)
     return np.ascontiguousarray(image)
 
 

@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from sparsight.errors import InputError
 from sparsight.files.recording import Report
+from sparsight.files.tables.loggers import OVERLOAD
 
 _FULL_SCALES = [2**bits - 1 for bits in (8, 10, 12, 14, 15, 16, 23, 24)]
 # A plateau is a highest value that occurs this often, and twice as often as each of so many values below it.
@@ -19,6 +21,17 @@ def find_clipped(readings: np.ndarray, saturation: float | None) -> np.ndarray:
     if saturation is not None:
         return readings >= saturation if saturation > 0 else readings <= saturation
     return _at_upper_limit(readings) | _at_upper_limit(-readings)
+
+
+def replace_overloads(readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Put the highest or the lowest true reading in place of each that was beyond the range, and mark those."""
+    # Single precision rounds the meter's mark.
+    overloaded = np.abs(readings) >= 0.999 * OVERLOAD
+    if not overloaded.any():
+        return readings, overloaded
+    if overloaded.all():
+        raise InputError("every reading is beyond the detector's range: lower the light or the gain")
+    return np.clip(readings, readings[~overloaded].min(), readings[~overloaded].max()), overloaded
 
 
 def report_clipped(clipped: np.ndarray, restored: int, report: Report) -> None:

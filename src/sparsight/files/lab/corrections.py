@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from sparsight.errors import InputError
-from sparsight.files.lab.clipping import find_clipped, report_clipped
+from sparsight.files.lab.clipping import find_clipped, replace_overloads, report_clipped
 from sparsight.files.lab.log_options import LogOptions
 from sparsight.files.lab.pair_sums import FEWEST_PATTERNS, ROUNDING, Camera, Values, combine_pairs
 from sparsight.files.lab.scans import Scans
@@ -15,6 +15,7 @@ from sparsight.instruments.single_pixel import SinglePixel
 
 # A program that fills an array of zeros leaves at least this many when it is stopped.
 _FEWEST_ZEROS = 8
+_FEWEST_BLANKS = 4
 
 
 def correct(path: Path, scans: Scans, camera: Camera, options: LogOptions) -> Recording:
@@ -66,11 +67,11 @@ def _usable_lengths(readings: np.ndarray, camera: Camera, partial: bool, report:
                 f"its last {last_zeros:,} readings are 0: if the scan stopped early, use `reconstruct --partial`"
             )
 
-    bad = ~np.isfinite(readings) & (np.arange(full_length) < lengths[:, None])
+    bad = np.isnan(readings) & (np.arange(full_length) < lengths[:, None])
     if bad.any():
         scan, place = np.argwhere(bad)[0]
         raise InputError(
-            f"reading {place + 1:,} of scan {scan + 1:,} is NaN or infinite: correct it, or use "
+            f"reading {place + 1:,} of scan {scan + 1:,} is NaN: correct it, or use "
             "`reconstruct --partial` if the scan stopped there"
         )
     is_outlasted = np.diff(lengths) > 0
@@ -96,20 +97,27 @@ def _trailing(marks: np.ndarray) -> np.ndarray:
 def _correct_scans(readings: np.ndarray, camera: Camera, report: Report) -> Values:
     """Correct scans (n, L) that all have the same length."""
     repeats, blanks = camera.repeats or 1, camera.blanks or 0
-    frames = readings.reshape(len(readings), -1, repeats)
-    blank, shown = frames[:, :blanks], frames[:, blanks:]
+    frames, overloaded = replace_overloads(readings.reshape(len(readings), -1, repeats))
+    if overloaded[:, :blanks].any() and camera.dark is None:
+        raise InputError("a blank frame's reading is beyond the detector's range: give the dark level with --dark")
+    blank, shown, overloaded = frames[:, :blanks], frames[:, blanks:], overloaded[:, blanks:]
     dark = _dark_level(blank, shown, camera, report)
     light = shown.mean(axis=2) - (0 if dark is None else dark)
-    clipped_readings = find_clipped(shown.reshape(len(shown), -1), camera.saturation)
-    clipped = np.asarray(clipped_readings.reshape(shown.shape).any(axis=2))
+    has_no_value = np.asarray(overloaded.any(axis=2))
+    # The stand-ins for overloads would pass for a plateau.
+    searched = np.where(overloaded, np.median(shown), shown) if has_no_value.any() else shown
+    clipped_readings = find_clipped(searched.reshape(len(shown), -1), camera.saturation)
+    clipped = has_no_value | clipped_readings.reshape(shown.shape).any(axis=2)
     sigma = np.full((len(shown), 1), np.nan)
     if repeats > 1:
-        sigma = np.sqrt(shown.var(axis=2, ddof=1).mean(axis=1, keepdims=True) / repeats)
+        sigma = np.sqrt(np.where(has_no_value, 0, shown.var(axis=2, ddof=1)).mean(axis=1, keepdims=True) / repeats)
 
     walsh = camera.nominal.walsh if isinstance(camera, SinglePixel) else None
     is_white = np.zeros(camera.count, bool) if walsh is None else walsh.sum(axis=1) == 0
     if camera.paired:
-        values, sigma, flags = combine_pairs(Values(light, sigma, clipped), camera, dark is not None, is_white, report)
+        dark_error = None if dark is None else _dark_error(blank, camera)
+        values, sigma, flags = combine_pairs(Values(light, sigma, clipped), camera, dark_error, is_white, report)
+        has_no_value = has_no_value[:, camera.halves(camera.count)[0]][:, : values.shape[1]]
     else:
         report_clipped(clipped, 0, report)
         _check_signs(light, camera)
@@ -120,15 +128,15 @@ def _correct_scans(readings: np.ndarray, camera: Camera, report: Report) -> Valu
 
     measured = values.shape[1]
     is_white = is_white[:measured]
-    if is_white.any() and (values[:, is_white] < -5 * np.nan_to_num(sigma)).all():
+    # Nothing but the white pattern measures the mean brightness, so there a clipped value serves better than none.
+    flags = flags & (has_no_value | ~is_white)
+    if is_white.any() and ((values < -5 * np.nan_to_num(sigma)) & ~flags)[:, is_white].all():
         report.warn(
             "the pattern that is light all over reads below zero, so the image is a negative: check the detector's "
             "polarity, and that positive halves come first"
         )
     if measured < camera.count:
         report.warn(f"a scan stopped early, after {measured:,} of {camera.count:,} patterns")
-    # Nothing but the white pattern measures the mean brightness, so there a clipped value serves better than none.
-    flags = flags & ~is_white
     unmeasured = ((0, 0), (0, camera.count - measured))
     return Values(np.pad(values, unmeasured), sigma, np.pad(flags, unmeasured, constant_values=True))
 
@@ -143,6 +151,14 @@ def _dark_level(blank: np.ndarray, shown: np.ndarray, camera: Camera, report: Re
     if (camera.paired or camera.readings == "positive") and low < np.median(dark) < high:
         report.warn("the blank frames are as bright as the patterns: check that each scan starts with them")
     return dark
+
+
+def _dark_error(blank: np.ndarray, camera: Camera) -> np.ndarray:
+    """Return the standard error of a known dark level, (n, 1). It is NaN where the blank frames are too few to tell."""
+    readings = blank.reshape(len(blank), -1)
+    if camera.dark is not None or readings.shape[1] < _FEWEST_BLANKS:
+        return np.full((len(blank), 1), np.nan if camera.dark is None else 0.0)
+    return readings.std(axis=1, ddof=1, keepdims=True) / np.sqrt(readings.shape[1])
 
 
 def _check_signs(light: np.ndarray, camera: Camera) -> None:

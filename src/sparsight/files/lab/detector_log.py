@@ -13,12 +13,14 @@ from sparsight.files.lab.corrections import correct
 from sparsight.files.lab.log_options import LogOptions
 from sparsight.files.lab.pair_sums import Camera
 from sparsight.files.lab.scans import Scans, Sheet, find_scans, is_counter
+from sparsight.files.lab.tdms import read_tdms
 from sparsight.files.npy import StoredArray
+from sparsight.files.reading import format_suffix
 from sparsight.files.recording import Recording
 from sparsight.files.tables.dialect import AmbiguousNumbers
 from sparsight.files.tables.reader import TABLE_SUFFIXES, read_table
 
-_LOG_SUFFIXES = (*ARRAY_SUFFIXES, *TABLE_SUFFIXES)
+_LOG_SUFFIXES = (*ARRAY_SUFFIXES, *TABLE_SUFFIXES, ".tdms")
 # A larger .npy file of finished values stays on disk, and is not searched for clipping.
 _BYTES_IN_MEMORY = 2**26
 
@@ -39,10 +41,10 @@ def open_log(path: Path, camera: Camera, options: LogOptions) -> Recording:
 
 def read_scans(path: Path, options: LogOptions, find: Callable[[Sheet], Scans]) -> Scans:
     """Return what `find` makes of the file's table, or of the one array that it does not refuse as a `Misfit`."""
-    if path.suffix.lower() not in _LOG_SUFFIXES:
-        raise InputError(f"its suffix names no format of measurements: give one of {', '.join(_LOG_SUFFIXES)}")
-    if path.suffix.lower() in TABLE_SUFFIXES:
+    if format_suffix(path) in TABLE_SUFFIXES or path.suffix.lower() == ".tdms":
         return find(_read_sheet(path, options))
+    if path.suffix.lower() not in ARRAY_SUFFIXES:
+        raise InputError(f"its suffix names no format of measurements: give one of {', '.join(_LOG_SUFFIXES)}")
     arrays = read_arrays(path)
 
     def fit(array: np.ndarray) -> Scans:
@@ -56,15 +58,21 @@ def read_scans(path: Path, options: LogOptions, find: Callable[[Sheet], Scans]) 
 
 def _read_sheet(path: Path, options: LogOptions) -> Sheet:
     if options.variable is not None:
-        raise InputError("a text table has columns, not variables: give --column in place of --variable")
+        raise InputError("it has columns, not variables: give --column in place of --variable")
+    if path.suffix.lower() == ".tdms":
+        return read_tdms(path, options)
     try:
-        table = read_table(path, decimal=options.decimal, labels=True, ragged=options.partial)
+        table = read_table(path, decimal=options.decimal, labels=True, ragged=options.partial, overloads=True)
     except AmbiguousNumbers as error:
         raise InputError(f"{error}; or give --decimal comma or --decimal point") from None
     # In a whole scan, the count of the readings shows that one is lost. In one that may stop early, nothing does.
     if options.partial and table.values.shape[1] == 1:
         if 0 < len(table.gaps) < len(table.values) / 2:
             raise InputError(f"line {table.gaps[0]:,} is empty, and may be a lost reading: fill it in, or remove it")
-        if re.search(r"\d[.,]\d|\s-?\d{2,}\s*$", table.above.partition("#")[0]):
-            raise InputError(f"{table.above.strip()[:40]!r} may be a spoilt first reading: correct it, or remove it")
-    return Sheet(table.values, table.names)
+        above = table.preamble[-1] if table.preamble else ""
+        if re.search(r"\d[.,]\d|\s-?\d{2,}\s*$", above.partition("#")[0]):
+            raise InputError(f"{above.strip()[:40]!r} may be a spoilt first reading: correct it, or remove it")
+    # An oscilloscope's header may name its channels by bare numbers, above their units.
+    is_numbered = table.units is not None and any(name.isdecimal() for name in table.names or ())
+    is_labview = any(line.startswith("X_Value") for line in table.preamble)
+    return Sheet(table.values, table.names, has_channels=is_numbered or is_labview)

@@ -24,6 +24,7 @@ _DEGREE_INTERLEAVED, _DEGREE_BLOCKS = 48, 3
 _BASIS_ELEMENTS = 2**23
 _PASSES = 4
 _OUTLIER_SIGMAS = 5
+_AGREEMENT_SIGMAS = 4
 _MEDIAN_WINDOW = 9
 
 
@@ -57,11 +58,15 @@ def unsteadiness(readings: np.ndarray) -> dict[str, float]:
     return ratios
 
 
-def combine_pairs(frames: Values, camera: Camera, dark_is_known: bool, is_white: np.ndarray, report: Report) -> Values:
+def combine_pairs(
+    frames: Values, camera: Camera, dark_error: np.ndarray | None, is_white: np.ndarray, report: Report
+) -> Values:
     """Turn the readings of frames, flagged where they are clipped, into each pattern's positive half less its negative.
 
-    `is_white` (M,) marks the pattern that is light all over.
+    `dark_error` (n, 1) is the standard error of the dark level, if that is known. `is_white` (M,) marks the pattern
+    that is light all over.
     """
+    dark_is_known = dark_error is not None
     light, clipped = frames.values, frames.flags
     plus_times, minus_times = (np.arange(light.shape[1])[half] for half in camera.halves(camera.count))
     pairs = len(minus_times)
@@ -107,7 +112,28 @@ def combine_pairs(frames: Values, camera: Camera, dark_is_known: bool, is_white:
     differences = np.where(is_restored, from_other_half, plus - minus)
     # The white pattern is never left out, so there the usual sum stands in for a spike.
     differences = np.where(is_spike, np.where(is_white[:pairs], total, 0), differences)
+    if is_white[:pairs].any():
+        white, usable = is_white[:pairs].argmax(), ~(either_clipped | is_spike)
+        if dark_error is None:
+            # The white pattern's negative half is black. A detector that reads exactly 0 there has no dark level.
+            dark_error = np.where(minus[:, [white]] == 0, 0, np.nan)
+        differences[:, [white]] = _total_light(differences[:, [white]], plus + minus, usable, sigma, dark_error)
     return Values(differences, sigma, (either_clipped & ~is_restored) | is_spike)
+
+
+def _total_light(
+    white: np.ndarray, sums: np.ndarray, usable: np.ndarray, sigma: np.ndarray, dark_error: np.ndarray
+) -> np.ndarray:
+    """Weigh the white pattern's value (n, 1) against the mean pair sum, which measures the same light far more often.
+
+    Stray light and a modulator's poor contrast add to the sums alone, so they are used only where the two agree.
+    Nor are they used where `dark_error` is NaN.
+    """
+    count = np.maximum(usable.sum(axis=1, keepdims=True), 1)
+    excess = np.where(usable, sums - white, 0).sum(axis=1, keepdims=True) / count
+    variance = sigma**2 * (1 + 1 / count) + 4 * dark_error**2
+    agrees = excess**2 < _AGREEMENT_SIGMAS**2 * variance
+    return white + excess * np.divide(sigma**2, variance, out=np.zeros_like(white), where=agrees)
 
 
 def fit_drift(

@@ -1,4 +1,4 @@
-"""A camera's patterns are read here from a file of arrays, a text table, or a folder of the images that were shown."""
+"""A camera's patterns are read here from a file of arrays, a text table, or the images that were shown."""
 
 import math
 from pathlib import Path
@@ -7,7 +7,7 @@ import numpy as np
 
 from sparsight.errors import InputError
 from sparsight.files.arrays import Misfit, read_named_array
-from sparsight.files.images.input import list_images, read_image
+from sparsight.files.images.input import PICTURE_SUFFIXES, list_images, read_images
 from sparsight.instruments.scan import Scan
 from sparsight.memory import require_memory
 
@@ -17,10 +17,12 @@ _LARGEST_FIELD = 256
 
 def read_patterns(path: Path, shape: tuple[int, ...] | None, variable: str | None, scan: Scan) -> np.ndarray:
     """Read a stack (M, H, W), or a matrix of flattened patterns. Frames with their negatives become differences."""
-    if path.is_dir():
+    if path.is_dir() or path.suffix.lower() in PICTURE_SUFFIXES:
         if variable is not None:
-            raise InputError(f"{path}: a folder has no variables: leave variable out")
-        patterns = _read_folder(path, shape)
+            raise InputError(
+                f"{path}: a {'folder' if path.is_dir() else 'picture'} has no variables: leave variable out"
+            )
+        patterns = _read_pictures(path, shape)
     else:
         is_matlab = path.suffix.lower() == ".mat"
         patterns = read_named_array(path, variable, lambda array: _fit(array, shape, is_matlab))
@@ -80,33 +82,34 @@ class _DisplayFrame:
         return self.distinct[np.ix_(self.new_rows.cumsum()[rows] - 1, self.new_columns.cumsum()[columns] - 1)]
 
 
-def _read_folder(folder: Path, shape: tuple[int, ...] | None) -> np.ndarray:
-    """Read a folder's images. Frames at a display's size lose their dark border and their scaling."""
-    paths = list_images(folder)
-    job = f"holding {len(paths):,} patterns"
-    size = read_image(paths[0]).shape
+def _read_pictures(source: Path, shape: tuple[int, ...] | None) -> np.ndarray:
+    """Read a folder's images, or a file's pages. A display's frames lose their dark border and their scaling."""
+    paths = list_images(source) if source.is_dir() else [source]
+    size = next(read_images(paths[0])).shape
     frames, ever_lit = [], np.zeros(size, bool)
     for number, path in enumerate(paths):
-        image = read_image(path)
-        if image.shape != size:
-            raise InputError(f"{path}: it has shape {image.shape}, but {paths[0].name} has {size}: give them one size")
-        ever_lit |= image != 0
-        frames.append(_DisplayFrame(image))
+        for image in read_images(path):
+            if image.shape != size:
+                raise InputError(
+                    f"{path}: it has shape {image.shape}, but {paths[0].name} has {size}: give them one size"
+                )
+            ever_lit |= image != 0
+            frames.append(_DisplayFrame(image))
         if number % 64 == 0:
-            require_memory(frames[-1].distinct.nbytes * (len(paths) - number), job, "use fewer")
+            require_memory(frames[-1].distinct.nbytes * (len(paths) - number), "holding the patterns", "use fewer")
     if not ever_lit.any():
-        raise InputError(f"{folder}: every image is black: name the folder of patterns")
+        raise InputError(f"{source}: every image is black: name the images of the patterns")
     if shape == size or (shape is None and max(size) <= _LARGEST_FIELD):
         rows, columns = np.arange(size[0]), np.arange(size[1])
     else:
         height, width = shape or (None, None)
-        rows = _field_lines(folder, [frame.new_rows for frame in frames], ever_lit.max(axis=1), height)
-        columns = _field_lines(folder, [frame.new_columns for frame in frames], ever_lit.max(axis=0), width)
-    require_memory(8 * len(paths) * len(rows) * len(columns), job, "use fewer")
+        rows = _field_lines(source, [frame.new_rows for frame in frames], ever_lit.max(axis=1), height)
+        columns = _field_lines(source, [frame.new_columns for frame in frames], ever_lit.max(axis=0), width)
+    require_memory(8 * len(frames) * len(rows) * len(columns), f"holding {len(frames):,} patterns", "use fewer")
     return np.stack([frame.pixels(rows, columns) for frame in frames])
 
 
-def _field_lines(folder: Path, new_lines: list[np.ndarray], is_lit: np.ndarray, side: int | None) -> np.ndarray:
+def _field_lines(source: Path, new_lines: list[np.ndarray], is_lit: np.ndarray, side: int | None) -> np.ndarray:
     """Pick one row of the display for each row of the field, or likewise for columns.
 
     The scale divides the lit length, and every distance from its start to a line at which some frame changes.
@@ -118,7 +121,7 @@ def _field_lines(folder: Path, new_lines: list[np.ndarray], is_lit: np.ndarray, 
     if side is not None:
         if length % side or scale % (length // side):
             raise InputError(
-                f"{folder}: its images are lit over {length} pixels in steps of {scale}, which is no whole-number "
+                f"{source}: its images are lit over {length} pixels in steps of {scale}, which is no whole-number "
                 f"scaling of a side of {side}: correct shape, or leave it out"
             )
         scale = length // side

@@ -1,7 +1,7 @@
 """A log's scans are found here: in rows, in columns or end to end, beside whatever times and counters it has."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from sparsight.settings import suggest
 _COUNTER_NAME = re.compile(
     r"(t|n|i|#|no\.?|nr\.?|id|idx|index|frame|scan|.*(time|zeit|temps|elapsed).*|)( ?[\[(].*)?", re.IGNORECASE
 )
+# These are the names of an instrument's inputs, without their numbers.
+_CHANNEL_STEM = re.compile(r"(c|ch|chan(nel)?|kanal|(.*/)?ai|in(put)?|adc)[ _]?v?( ?[\[(].*)?")
 _HALVES_NAMES = re.compile(r"(pos(itive)?(?![a-z])|plus|\+).*\n.*(neg(ative)?(?![a-z])|minus|-(?!\w))", re.IGNORECASE)
 # Fewer readings than this may rise steadily by chance.
 _SHORTEST_COUNTER = 8
@@ -25,10 +27,14 @@ _MOST_LISTED = 12
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
-    """A sheet is numbers as a file holds them, with the names of the columns if it has some."""
+    """A sheet is numbers as a file holds them, with the names of the columns if it has some.
+
+    `has_channels` says that an instrument wrote it, whose columns are its inputs and so are seldom all scans.
+    """
 
     values: np.ndarray
     names: tuple[str, ...] | None = None
+    has_channels: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +55,7 @@ def find_scans(sheet: Sheet, scan: Scan, count: int, options: LogOptions) -> Sca
     if values.ndim > 2:
         return _stacked_scans(values, scan, length)
 
-    sheet = _chosen_columns(Sheet(values.reshape(len(values), -1), sheet.names), options)
+    sheet = _chosen_columns(replace(sheet, values=values.reshape(len(values), -1)), options)
     series, notes = _series_of_readings(sheet, _scans_are_rows(sheet, length, options), length, options)
     if series.shape[1] == 2:
         if _names_halves(sheet) and not (scan.paired or options.column):
@@ -90,7 +96,7 @@ def find_frames(sheet: Sheet, frames: int, options: LogOptions) -> Scans:
             raise misfit
         return Scans(values if len(values) == frames else np.moveaxis(values, -1, 0))
 
-    sheet = _chosen_columns(Sheet(values.reshape(len(values), -1), sheet.names), options)
+    sheet = _chosen_columns(replace(sheet, values=values.reshape(len(values), -1)), options)
     rows = _below_numbered_header(sheet.values, frames)
     if len(rows) == frames and options.frames != "columns":
         most = min(_MOST_COUNTERS, rows.shape[1] - 1) if options.column is None else 0
@@ -186,6 +192,7 @@ def _series_of_readings(
     else:
         values, names = _below_numbered_header(sheet.values, length), sheet.names
         if options.named_columns:
+            _refuse_time_axis(values, options)
             return values, notes
 
     idle = _idle_columns(Sheet(values, names), length)
@@ -194,7 +201,9 @@ def _series_of_readings(
         if not values.any():
             return values, notes
         raise Misfit("it holds only times or counters: give the detector's readings, or name them with --column")
-    if names and len({_stem(names[place]) for place in kept}) > 1:
+    stems = {_stem(names[place]) for place in kept} if names else set()
+    are_channels = sheet.has_channels or any(map(_CHANNEL_STEM.fullmatch, stems))
+    if names and len(kept) > 1 and (len(stems) > 1 or are_channels):
         are_halves = len(kept) == 2 and _names_halves(sheet)
         if not (are_halves or options.column or options.frames):
             listed = ", ".join(repr(names[place]) for place in kept[:_MOST_LISTED])
@@ -203,6 +212,14 @@ def _series_of_readings(
                 "each is a scan"
             )
     return values[:, kept], notes + _left_out(names, sorted(idle), "row" if in_rows else "column")
+
+
+def _refuse_time_axis(values: np.ndarray, options: LogOptions) -> None:
+    """A column that was picked by its number is the wrong one if it rises in even steps."""
+    for wanted, column in zip(options.named_columns, values.T, strict=True):
+        steps = np.diff(column.astype(float))
+        if wanted.isdecimal() and len(steps) >= _SHORTEST_COUNTER and np.ptp(steps) < 0.01 * steps.min():
+            raise InputError(f"column {wanted} rises in even steps, as a time does: give --column the detector's")
 
 
 def _idle_columns(sheet: Sheet, length: int) -> set[int]:
@@ -214,7 +231,7 @@ def _idle_columns(sheet: Sheet, length: int) -> set[int]:
         column = sheet.values[:, place]
         # A constant beside the readings is a setting, but among numbered columns it is a dark frame.
         is_setting = np.ptp(column) == 0 and stems.count(stems[place]) == 1
-        if is_setting or (_COUNTER_NAME.fullmatch(name) and (np.diff(column) >= 0).all()):
+        if is_setting or name == "X_Value" or (_COUNTER_NAME.fullmatch(name) and (np.diff(column) >= 0).all()):
             idle.add(place)
     return idle
 

@@ -13,7 +13,14 @@ _SPOILT_NUMBER = re.compile(r"\W*\d[\d\W]*|\W*\d+[.,]\d+ ?\S{,3}")
 # A word starts with a letter, or is a lone sign, or is a numbered file's name.
 _WORD = re.compile(r"[^\W\d]|[+-]$|\d+\.[a-z]{3,4}$")
 _SUMMARY = re.compile(r"(totals?|sum|mean|average)\b", re.IGNORECASE)
-_UNIT = re.compile(r"[\[(].*[\])]|[pnuµmkMG]?(s|V|A|W|Jy|m|Hz|λ|lambda)|counts?|deg|rad|a\.u\.")
+_UNIT = re.compile(
+    r"[\[(].*[\])]|[pnuµmkMG]?(s|V|A|W|Jy|m|Hz|λ|lambda)|counts?|deg|rad|a\.u\."
+    r"|(?i:(milli|micro)?(sec(ond)?|volt|amp(ere)?|watt)s?|sequence)"
+)
+# An oscilloscope's header may go on past the last column, with its time base.
+_TIME_BASE = re.compile(r"(?i)start|increment|.*=.*|[-+]?\d\.\d+e[-+]\d+")
+# A word such as "columns =" or "data:" may stand before the names.
+_INTRODUCTION = re.compile(r"(?i)^((columns|cols|fields)\s*[:=]\s*|\w+: +)")
 _LATE_ROWS = 20
 
 
@@ -36,11 +43,12 @@ def find_labels(rows: list[str], dialect: Dialect) -> dict[int, set[str]]:
     return {
         column: set(cells)
         for column, cells in enumerate(zip(*late, strict=True))
-        if not any(map(is_number, cells)) and sum(map(_is_label, cells)) > len(cells) / 2
+        if not any(map(is_number, cells)) and sum(map(is_label, cells)) > len(cells) / 2
     }
 
 
-def _is_label(cell: str) -> bool:
+def is_label(cell: str) -> bool:
+    """Tell whether a cell is a clock time or a word, and no mark for a missing number."""
     return is_time(cell) or bool(_WORD.match(cell) and not MISSING.fullmatch(cell))
 
 
@@ -87,7 +95,12 @@ def _is_spoilt(cell: str) -> bool:
 
 def _is_numbered_header(cells: list[str]) -> bool:
     """Recognise a header such as `time, 1, 2, 3`, or the `, 0, 1, 2` that pandas writes."""
-    if len(cells) < 2 or cells[1] not in ("0", "1") or is_number(cells[0]) or is_time(cells[0]):
+    if len(cells) < 2 or is_number(cells[0]) or is_time(cells[0]):
+        return False
+    # An oscilloscope lists the channels that are switched on.
+    if cells[0].lower() == "x-axis":
+        return True
+    if cells[1] not in ("0", "1"):
         return False
     return all(cell == str(number) for number, cell in enumerate(cells[1:], int(cells[1])))
 
@@ -98,10 +111,16 @@ def find_header(above: list[str], first_row: str, dialect: Dialect) -> tuple[lis
     # The last columns may have a name and no values.
     most_cells = len(split(first_row, dialect.separator))
     for line in filter(has_text, reversed(above)):
-        fitting = [cells for cells in _ways_to_split(line, dialect) if dialect.width <= len(cells) <= most_cells]
+        fitting = [
+            cells
+            for cells in _ways_to_split(line, dialect)
+            if len(cells) >= dialect.width and all(map(_TIME_BASE.fullmatch, cells[most_cells:]))
+        ]
         if fitting:
             found.append(fitting[0][: dialect.width])
-            if not all(_UNIT.fullmatch(cell) for cell in found[-1] if cell):
+            # Units repeat, where names do not.
+            filled = [cell for cell in found[-1] if cell]
+            if not (all(map(_UNIT.fullmatch, filled)) or (len(found) == 1 and len(set(filled)) < len(filled))):
                 break
         elif found or not is_comment(line):
             break
@@ -112,7 +131,7 @@ def find_header(above: list[str], first_row: str, dialect: Dialect) -> tuple[lis
 
 def _ways_to_split(line: str, dialect: Dialect) -> list[list[str]]:
     """A header that was typed by hand may separate its names otherwise than the rows do their numbers."""
-    text = re.sub(r"(?i)^(columns|cols|fields)\s*[:=]\s*", "", line.strip(" ").lstrip("#% "))
+    text = _INTRODUCTION.sub("", line.strip(" ").lstrip("#% "))
     ways = [dialect.cells(text)]
     if dialect.separator is None and "," in text:
         ways.insert(0, re.split(r"\s*,\s*", text))

@@ -10,17 +10,18 @@ from pathlib import Path
 import numpy as np
 
 from sparsight.errors import InputError
-from sparsight.files.reading import first_bytes
-from sparsight.files.tables import layout
+from sparsight.files.reading import decoding, first_bytes, open_unpacked
+from sparsight.files.tables import layout, loggers
 from sparsight.files.tables.dialect import Dialect, Mark, find_dialect, is_number
 from sparsight.memory import require_memory
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".lvm")
 
 _PLAIN_CHARACTERS = {"\r\n": "\n", "\r": "\n", "−": "-", "\xa0": " ", "\u202f": " ", "\ufeff": ""}
 _SPREADSHEET_STARTS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
 # This takes the place of any separator for parsing, since no cell holds it.
 _DELIMITER = "\x01"
+_PART = 2**24
 _TRAILING = _DELIMITER + " \t"
 
 
@@ -28,28 +29,39 @@ _TRAILING = _DELIMITER + " \t"
 class Table:
     """A table is float64 `values` (rows, columns), the header's `names` if any, and each row's line number from 1.
 
-    `units` is a row of units below the header. `above` is the line above the numbers, header or not, and `gaps` are the
-    numbers of the empty lines among them.
+    `units` is a row of units below the header. `preamble` is the lines of text above the numbers, header or not, and
+    `gaps` are the numbers of the empty lines among them.
     """
 
     names: tuple[str, ...] | None
     values: np.ndarray
     lines: np.ndarray
     units: tuple[str, ...] | None = None
-    above: str = ""
+    preamble: tuple[str, ...] = ()
     gaps: tuple[int, ...] = ()
 
 
 def read_table(
-    path: Path, *, decimal: Mark | None = None, labels: bool = False, ragged: bool = False, flags: bool = False
+    path: Path,
+    *,
+    decimal: Mark | None = None,
+    labels: bool = False,
+    ragged: bool = False,
+    flags: bool = False,
+    overloads: bool = False,
 ) -> Table:
     """Read the numbers below any title and header. Call it within `reading`, which names the file in refusals.
 
     With `labels`, columns that hold only clock times or only words are left out. With `ragged`, the last row may stop
-    early, and is filled with NaN. With `flags`, true and false are 1 and 0, and missing cells are NaN.
+    early, and is filled with NaN. With `flags`, true and false are 1 and 0, and missing cells are NaN. With
+    `overloads`, marks such as ∞ are `loggers.OVERLOAD`.
     """
     text = _decode(path)
+    if overloads:
+        text = loggers.with_numbers_for_overloads(text)
     lines = (_with_numbers_for_truth(text) if flags else text).split("\n")
+    if text.startswith(loggers.LABVIEW_START):
+        lines, decimal = loggers.without_labview_headers(lines)
     places = [place for place, line in enumerate(lines) if line.strip(' \t,;|"') and not layout.is_comment(line)]
     if not places:
         raise InputError("it holds only comments and empty lines: give a table of numbers")
@@ -58,6 +70,7 @@ def read_table(
         rows = [row.partition(" # ")[0] for row in rows]
 
     dialect = find_dialect(rows, decimal)
+    rows = loggers.without_side_notes(rows, dialect)
     label_columns = layout.find_labels(rows, dialect) if labels else {}
     first = layout.find_first_row(rows, dialect, label_columns)
     above, rows, line_numbers = lines[: places[first]], rows[first:], np.array(places[first:]) + 1
@@ -77,7 +90,7 @@ def read_table(
         values=values,
         lines=line_numbers,
         units=None if units is None else tuple(units[column] for column in columns),
-        above=next(filter(layout.has_text, reversed(above)), ""),
+        preamble=tuple(filter(layout.has_text, above)),
         gaps=tuple(number + 1 for number in before_skips if not layout.is_comment(lines[number])),
     )
 
@@ -85,8 +98,14 @@ def read_table(
 def _decode(path: Path) -> str:
     if first_bytes(path).startswith(_SPREADSHEET_STARTS):
         raise InputError("it is a spreadsheet or an archive, not text: save the sheet as CSV")
-    require_memory(12 * path.stat().st_size, "reading this table", "split the file, or save it as .npy")
-    data = path.read_bytes()
+    data = bytearray()
+    # A compressed file's size shows only as it is unpacked.
+    with open_unpacked(path) as file, decoding():
+        while part := file.read(_PART):
+            data += part
+            require_memory(
+                12 * max(len(data), path.stat().st_size), "reading this table", "split the file, or save it as .npy"
+            )
     # This tells UTF-8, 16 and 32 apart. Numbers are ASCII, so an unknown code page can only spoil a name.
     text = data.decode(json.detect_encoding(data), errors="replace").rstrip("\0\x1a")
     if "\0" in text:

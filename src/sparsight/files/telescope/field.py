@@ -12,6 +12,8 @@ from sparsight.instruments.interferometer import BAND_EDGE
 
 _PIXELS_PER_FRINGE = 4
 _SIDES = (64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048)
+# These serve only where no larger field is flat.
+_SMALL_SIDES = (16, 24, 32, 48)
 # More pixels than this for each sample only add unknowns, once the field has `_AMPLE` on a side.
 _PIXELS_PER_SAMPLE, _AMPLE = 16, 256
 # Baselines this much shorter than all the rest, as between dishes on one site, see only the total flux.
@@ -36,9 +38,11 @@ def suggested_side(data: Visibilities, cell: float) -> int:
     """Suggest one and a half of the coarsest fringe while the sky is flat, or more to reach the brightest source."""
     for_fringe = 1.5 / (_shortest_baseline(data) * cell)
     for_samples = max(_AMPLE, math.sqrt(_PIXELS_PER_SAMPLE * len(data.uv)))
-    widest_flat = max((side for side in _SIDES if side * cell <= _flat_field(data)), default=_SIDES[0])
+    flat_sides = [side for side in (*_SMALL_SIDES, *_SIDES) if side * cell <= _flat_field(data)]
+    widest_flat = max(flat_sides, default=_SIDES[0])
     side = min(_rounded_up(min(for_fringe, for_samples)), widest_flat)
-    return max(side, _rounded_up(2.5 * _outlying_peak(data, side * cell) / cell))
+    distance = _outlying_peak(data, side * cell)
+    return max(side, _rounded_up(2.5 * distance / cell)) if distance else side
 
 
 def _rounded_up(wanted: float) -> int:
@@ -55,8 +59,8 @@ def _shortest_baseline(data: Visibilities) -> float:
     return lengths.min(initial=np.inf)
 
 
-def check_field(data: Visibilities, cell: float, shape: tuple[int, int], from_instrument: bool) -> None:
-    """Refuse a pixel that is too coarse for the longest baseline, and a field that is too wide for a flat sky."""
+def check_cell(data: Visibilities, cell: float, from_instrument: bool) -> None:
+    """Refuse a pixel that is too coarse for the longest baseline."""
 
     def text(angle: float) -> str:
         return f"{angle:.3g}" if data.in_pixels else angle_text(angle)
@@ -69,14 +73,17 @@ def check_field(data: Visibilities, cell: float, shape: tuple[int, int], from_in
             f"a pixel of {text(cell)} is too coarse for the longest baseline, which needs {text(0.499 / reach)} or "
             f"less: {remedy}"
         )
+
+
+def width_fault(data: Visibilities, cell: float, shape: tuple[int, int]) -> str | None:
+    """Describe the fault and its remedy, if the field is too wide for a flat sky."""
     field, widest = cell * max(shape), _flat_field(data)
-    if field > widest:
-        remedy = "lower --size or --cell" if widest < _WIDEST else "lower --size or --cell, or check --uv-unit"
-        if reach <= BAND_EDGE:
-            remedy += "; for radians per pixel, give --uv-unit pixel"
-        raise InputError(
-            f"a field of {text(field)} is too wide for a flat sky, which holds to {text(widest)}: {remedy}"
-        )
+    if field <= widest:
+        return None
+    remedy = "lower --size or --cell" if widest < _WIDEST else "lower --size or --cell, or check --uv-unit"
+    if np.abs(data.uv).max() <= BAND_EDGE:
+        remedy += "; for radians per pixel, give --uv-unit pixel"
+    return f"a field of {angle_text(field)} is too wide for a flat sky, which holds to {angle_text(widest)}: {remedy}"
 
 
 def _flat_field(data: Visibilities) -> float:
@@ -87,7 +94,7 @@ def _flat_field(data: Visibilities) -> float:
 def _outlying_peak(data: Visibilities, field: float) -> float:
     """Find how far out, along an axis, a peak lies that outshines all within the `field`. Without one, return 0."""
     some = slice(None, None, len(data.uv) // _SEARCH_SAMPLES + 1)
-    uv, weighted = data.uv[some], data.values[some] / np.square(data.sigma[some])
+    uv, weighted = data.uv[some], data.values[some] * np.square(data.sigma.min() / data.sigma[some])
     pixel = 1 / (3 * np.abs(uv).max())
     # Each sample goes to its nearest cell, which dims a source only near the edges of this wide, rough image.
     side = min(_SEARCH_SIDE, scipy.fft.next_fast_len(int(12 * field / pixel)))

@@ -20,8 +20,10 @@ def read_oifits(units: fits.HDUList, source: str | None) -> Visibilities:
             f"it has no OI_VIS table, only {others}, and so no visibility phases: "
             "use an imager that fits squared amplitudes and closure phases"
         )
-    observed = np.concatenate([unit.data["TARGET_ID"] for unit in tables])
-    targets = [row for row in units["OI_TARGET"].data if row["TARGET_ID"] in observed]
+    observed = np.concatenate([unit.data["TARGET_ID"].ravel() for unit in tables])
+    # A column with TDIM = (1) has an axis of its own.
+    about = {name: np.ravel(units["OI_TARGET"].data[name]) for name in ("TARGET_ID", "TARGET", "RAEP0", "DECEP0")}
+    targets = [dict(zip(about, row, strict=True)) for row in zip(*about.values(), strict=True) if row[0] in observed]
     keys = choose_source({n: (str(row["TARGET"]).strip(), None) for n, row in enumerate(targets)}, source)
     target, numbers = targets[keys[0]], [targets[key]["TARGET_ID"] for key in keys]
     tables = [unit for unit in tables if np.isin(unit.data["TARGET_ID"], numbers).any()]
@@ -75,13 +77,16 @@ def _samples(units: fits.HDUList, unit: fits.BinTableHDU, targets: list[int]) ->
     matches = [each for each in units if each.name == "OI_WAVELENGTH" and each.header.get("INSNAME") == name]
     if not matches:
         raise InputError(f"it has no OI_WAVELENGTH table for instrument {name!r}: export it again")
-    waves, places = matches[0].data["EFF_WAVE"].astype(float), np.flatnonzero(np.isin(unit.data["TARGET_ID"], targets))
+    waves, places = (
+        matches[0].data["EFF_WAVE"].ravel().astype(float),
+        np.flatnonzero(np.isin(unit.data["TARGET_ID"], targets)),
+    )
     rows = unit.data[places]
     amplitude, amplitude_error, phase, phase_error, flags = (
         np.reshape(rows[column], (len(rows), len(waves))).astype(float) for column in _COLUMNS
     )
     # The format's exponent has the minus sign.
-    uv = -np.stack([rows["UCOORD"], rows["VCOORD"]], axis=1)[:, None].astype(float) / waves[:, None]
+    uv = -np.column_stack([rows["UCOORD"], rows["VCOORD"]])[:, None].astype(float) / waves[:, None]
     with np.errstate(invalid="ignore"):
         values = amplitude * np.exp(1j * np.radians(phase))
         sigma = np.hypot(amplitude_error, amplitude * np.radians(phase_error))

@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 _RUNS, _RUN = 4, 50_000
 _CENTRES = 4000
 _LEAST_GROUP = 60
+_FEWEST_PAIRS = 8
 # How many neighbours are fitted by a polynomial of which degree.
 _FITS = ((2, 0), (6, 1), (14, 2), (24, 3))
 
@@ -45,6 +46,26 @@ def noise_factor(uv: np.ndarray, values: np.ndarray, sigma: np.ndarray, subsets:
     if subsets:
         candidates += longest if settled else longest + crowded
     return float(np.sqrt(min(variance for variance in candidates if variance > 0)))
+
+
+def compare_with_scatter(uv: np.ndarray, values: np.ndarray, sigma: np.ndarray) -> tuple[float, float]:
+    """Compare supposed sigmas of a real part with how much nearest neighbours differ.
+
+    This returns their rank correlation in standard errors, and the differences over the sigmas where those are large.
+    """
+    from scipy.stats import spearmanr
+
+    _, distinct = np.unique(uv[: _RUNS * _RUN], axis=0, return_index=True)
+    if len(distinct) < _FEWEST_PAIRS:
+        return 0.0, 1.0
+    pairs = distinct[KDTree(uv[distinct]).query(uv[distinct[:: len(distinct) // _CENTRES + 1]], 2)[1]]
+    differences, products = np.abs(np.diff(values[pairs]))[:, 0], sigma[pairs].prod(axis=1)
+    # Data without noise say nothing.
+    if not (np.ptp(differences) and np.ptp(products)):
+        return 0.0, 1.0
+    expected = np.sqrt(2 * np.square(sigma[pairs]).sum(axis=1))
+    ratio = np.median((differences / expected)[products >= np.median(products)])
+    return float(spearmanr(differences, products).statistic * np.sqrt(len(pairs))), float(ratio)
 
 
 def _variances(offsets: np.ndarray, values: np.ndarray, sigma: np.ndarray, degree: int) -> np.ndarray:

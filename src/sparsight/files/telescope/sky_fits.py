@@ -1,4 +1,4 @@
-"""Images of the sky are written here as FITS, with their coordinates."""
+"""Images of the sky are written here as FITS, with their coordinates, and turned as theirs say when they are read."""
 
 import math
 from pathlib import Path
@@ -8,8 +8,45 @@ from astropy.io import fits
 
 from sparsight import __version__
 from sparsight.data.sky_image import SkyImage
+from sparsight.errors import InputError
 from sparsight.files.atomic import atomic_output
+from sparsight.files.fits import open_fits
+from sparsight.files.images.decoders import first_image
 from sparsight.files.images.pixels import to_float32
+from sparsight.files.reading import reading
+
+_SKY_AXES = ({"RA", "DEC"}, {"GLON", "GLAT"}, {"EAST", "NORTH"})
+# In degrees.
+_LEAST_ROTATION = 1.0
+
+
+def with_east_left(image: np.ndarray, path: Path) -> tuple[np.ndarray, str | None]:
+    """Mirror or transpose the image of a FITS file so that east is left and row 0 is south, and say if it was."""
+    from astropy.wcs import WCS
+
+    with reading(path, "FITS image"), open_fits(path) as units:
+        header = first_image(units).header
+        kinds = [str(header.get(f"CTYPE{n}", "")).upper().split("-")[0] for n in (1, 2)]
+        if set(kinds) not in _SKY_AXES:
+            return image, None
+        coordinates = WCS(header, naxis=2)
+        # Its rows become east and north, and its columns are the image's columns and rows.
+        steps, reference = coordinates.pixel_scale_matrix, coordinates.wcs.crpix
+        if kinds[0] in ("DEC", "GLAT", "NORTH"):
+            steps = steps[::-1]
+        is_transposed = abs(steps[0, 1]) > abs(steps[0, 0])
+        if is_transposed:
+            image, steps, reference = image.T, steps[:, ::-1], reference[::-1]
+        angle = math.degrees(math.atan2(abs(steps[0, 1]), abs(steps[0, 0])))
+        if angle > _LEAST_ROTATION:
+            raise InputError(f"its axes are turned by {angle:.2g}° from north and east: regrid it with north up")
+    mirrored = [axis for axis, is_reversed in enumerate((steps[1, 1] < 0, steps[0, 0] > 0)) if is_reversed]
+    for axis in mirrored:
+        image, side = np.flip(image, axis), image.shape[axis]
+        # A reference pixel at the centre of an even side stays there, and the line at the far edge leaves the field.
+        if side % 2 == 0 and reference[1 - axis] == side // 2 + 1:
+            image = np.insert(np.delete(image, -1, axis), 0, 0, axis)
+    return image, "turned so that east is left and north is up" if mirrored or is_transposed else None
 
 
 def write_sky_fits(path: Path, image: SkyImage, std: np.ndarray | None = None) -> None:

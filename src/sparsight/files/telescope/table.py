@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,46 +9,34 @@ from scipy.constants import speed_of_light
 
 from sparsight.data.sky import Sky, read_frequency
 from sparsight.errors import InputError
+from sparsight.files.arrays import ARRAY_SUFFIXES, read_arrays
+from sparsight.files.reading import format_suffix
 from sparsight.files.tables.dialect import Mark
 from sparsight.files.tables.reader import Table, read_table
+from sparsight.files.telescope.columns import Columns, find_columns
 from sparsight.files.telescope.settings import VisibilitySettings
 from sparsight.files.telescope.visibilities import Visibilities, check_size
 
-# Patterns for a column's name, in lower case and without punctuation.
-_NAMES = {
-    "u": "uu?|ucoord",
-    "v": "vv?|vcoord",
-    "w": "ww?|wcoord",
-    "real": "(v|vis)?re(al)?(v|vis|part)?",
-    "imaginary": "(v|vis)?im(ag|aginary)?(v|vis|part)?",
-    "sigma": "(i|v|vis|re|real)?(sig(mas?)?|err(ors?|s)?|std(dev)?|noise|rms|uncertainty)(re|real)?|ere(al)?",
-    "second sigma": "(sig(ma)?|err(or)?|std|e)im(ag)?|im(ag)?(sig(ma)?|err(or)?)",
-    "weight": "weights?|wts?|wgt",
-    "frequency": "freq(uency)?",
-    "flag": "flag(s|ged)?",
-}
-_REQUIRED = ("u", "v", "real", "imaginary")
 _WAVELENGTHS = {"lambda": 1, "klambda": 1e3, "Mlambda": 1e6, "Glambda": 1e9, "pixel": 1 / (2 * np.pi)}
 _SECONDS = {"m": 1 / speed_of_light, "km": 1e3 / speed_of_light, "s": 1}
 _JANSKYS = {"jy": 1, "mjy": 1e-3, "ujy": 1e-6, "µjy": 1e-6, "μjy": 1e-6}
-# A name, and perhaps its unit: "u (klambda)", "u[m]", "u_m", "Re/Jy".
-_HEADING = re.compile(r"(?P<name>.*?)(?:\s*[(\[/_ ]\s*(?P<unit>[^()\[\]/_ ]+)\s*[)\]]?)?")
-
-
-@dataclass(frozen=True, eq=False)
-class _Columns:
-    """These are a table's columns by their meaning, their units in lower case, and the headings of other columns."""
-
-    values: dict[str, np.ndarray]
-    units: dict[str, str]
-    unused: list[str]
+_METRES = {"m": 1, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "µm": 1e-6, "μm": 1e-6, "micron": 1e-6, "nm": 1e-9}
+# A comment such as "wavelength[m] = 0.06" or "FREQ: 227.07GHz".
+_BAND = re.compile(
+    r"""\b(?P<name>wavelength|freq(uency)?)"?\ *([\[(](?P<before>\w+)[\])])?\ *[=:]\ *
+    (?P<number>\d+\.?\d*(e[+-]?\d+)?)\ *(?P<after>[^\W\d]*)""",
+    re.VERBOSE,
+)
 
 
 def read_visibility_table(path: Path, settings: VisibilitySettings, decimal: Mark | None) -> Visibilities:
     """Read a table's unflagged rows, and convert them to wavelengths, janskys and the sign of UVFITS."""
-    table = read_table(path, decimal=decimal, labels=True, flags=True)
+    if path.suffix.lower() in ARRAY_SUFFIXES:
+        table = _table_of_arrays(read_arrays(path))
+    else:
+        table = read_table(path, decimal=decimal, labels=True, flags=True)
     check_size(len(table.values))
-    found = _unnamed_columns(table) if table.names is None else _named_columns(table, table.names)
+    found = find_columns(table, settings.columns, is_purify=format_suffix(path) == ".vis")
     unflagged = _unflagged_rows(found.values, table.lines)
     columns, units = {name: column[unflagged] for name, column in found.values.items()}, found.units
     for first, second in (("u", "v"), ("real", "imaginary"), ("sigma", "second sigma")):
@@ -57,7 +44,7 @@ def read_visibility_table(path: Path, settings: VisibilitySettings, decimal: Mar
             raise InputError(f"its {first} and {second} columns have different units: convert one")
 
     uv_unit = _uv_unit(units.get("u", ""), settings)
-    hertz = _frequencies(columns, units, settings)
+    hertz = _frequencies(columns, units, settings, table.preamble)
     if uv_unit in _WAVELENGTHS:
         to_wavelengths = np.asarray(_WAVELENGTHS[uv_unit])
     elif hertz is not None:
@@ -83,6 +70,25 @@ def read_visibility_table(path: Path, settings: VisibilitySettings, decimal: Mar
     )
 
 
+def _table_of_arrays(arrays: dict[str, np.ndarray]) -> Table:
+    """Make a column of each array, in the shape of the largest. A complex one makes two.
+
+    A lone matrix is a table without names.
+    """
+    largest = max(arrays.values(), key=np.size)
+    if len(arrays) == 1 and largest.ndim == 2 and largest.dtype.kind != "c":
+        return Table(None, largest.astype(float), np.arange(len(largest)) + 1)
+    names, columns = [], []
+    for name, array in arrays.items():
+        try:
+            column = np.broadcast_to(array, largest.shape).ravel()
+        except ValueError:
+            raise InputError(f"{name!r} has shape {array.shape}, and others {largest.shape}: give them one") from None
+        names += ["real", "imaginary"] if array.dtype.kind == "c" else [name]
+        columns += [column.real, column.imag] if array.dtype.kind == "c" else [column]
+    return Table(tuple(names), np.column_stack(columns).astype(float), np.arange(largest.size) + 1)
+
+
 def _unflagged_rows(columns: dict[str, np.ndarray], lines: np.ndarray) -> np.ndarray:
     """Mark the rows that have neither a flag nor a weight of 0 or less, and check that those are complete."""
     # A missing flag or weight is NaN, which flags nothing here and is refused below.
@@ -99,7 +105,9 @@ def _unflagged_rows(columns: dict[str, np.ndarray], lines: np.ndarray) -> np.nda
         raise InputError("every visibility is flagged: check the weights and flags")
     bad = ~is_flagged & (columns.get("sigma", 1) <= 0)
     if bad.any():
-        raise InputError(f"line {lines[bad.argmax()]} has a sigma of 0 or less: correct it, or remove the row")
+        raise InputError(
+            f"line {lines[bad.argmax()]} has a sigma of 0 or less: correct it, or name weights with --columns"
+        )
     return ~is_flagged
 
 
@@ -118,14 +126,23 @@ def _uv_unit(in_header: str, settings: VisibilitySettings) -> str:
 
 
 def _frequencies(
-    columns: dict[str, np.ndarray], units: dict[str, str], settings: VisibilitySettings
+    columns: dict[str, np.ndarray], units: dict[str, str], settings: VisibilitySettings, preamble: tuple[str, ...]
 ) -> np.ndarray | None:
-    """Return the stated frequency in Hz, or else each row's own, if any."""
+    """Return the stated frequency in Hz, or else each row's own, or else the header's, if any."""
     if settings.frequency is not None:
         return np.asarray(read_frequency(settings.frequency))
     if "frequency" in columns:
         return columns["frequency"] * read_frequency(f"1{units['frequency'] or 'Hz'}")
-    return None
+    if "wavelength" in columns and units["wavelength"] in _METRES:
+        return speed_of_light / (columns["wavelength"] * _METRES[units["wavelength"]])
+    stated = set()
+    for band in _BAND.finditer("\n".join(preamble).lower()):
+        number, unit = float(band["number"]), band["before"] or band["after"]
+        if number and band["name"] == "wavelength" and unit in _METRES:
+            stated.add(speed_of_light / (number * _METRES[unit]))
+        elif number and re.fullmatch("[kmgt]?hz", unit):
+            stated.add(read_frequency(f"{number}{unit}"))
+    return np.asarray(max(stated)) if stated and max(stated) < 1.001 * min(stated) else None
 
 
 def _total_sigma(columns: dict[str, np.ndarray], units: dict[str, str], to_janskys: float) -> np.ndarray:
@@ -138,7 +155,7 @@ def _total_sigma(columns: dict[str, np.ndarray], units: dict[str, str], to_jansk
     return np.hypot(columns["sigma"], columns.get("second sigma", columns["sigma"])) * _JANSKYS.get(unit, to_janskys)
 
 
-def _notes(found: _Columns, settings: VisibilitySettings) -> Iterator[str]:
+def _notes(found: Columns, settings: VisibilitySettings) -> Iterator[str]:
     assumed = []
     if not (settings.uv_unit or found.units.get("u")):
         assumed.append("u and v in wavelengths (see --uv-unit)")
@@ -146,55 +163,4 @@ def _notes(found: _Columns, settings: VisibilitySettings) -> Iterator[str]:
         assumed.append("the plus sign of UVFITS; --sign minus turns the image by 180°")
     if assumed:
         yield f"Assumed {', and '.join(assumed)}."
-    if found.unused:
-        yield f"Left out {', '.join(f'column {heading!r}' for heading in found.unused)}."
-
-
-def _unnamed_columns(table: Table) -> _Columns:
-    width = table.values.shape[1]
-    if re.search(r"(?i)\bu\b.*\bv\b.*\b(re|im|amp|pha)", table.above):
-        raise InputError(
-            f"the header {table.above.strip()[:80]!r} does not have one name for each of its {width} columns: "
-            "write it as u v real imaginary sigma"
-        )
-    if width not in (4, 5):
-        raise InputError(
-            f"it has {width} column{'' if width == 1 else 's'} and no header: for visibilities give u, v, real, "
-            "imaginary and sigma, or a header that names them; for a camera's readings, name the camera with "
-            "--instrument"
-        )
-    return _Columns(dict(zip((*_REQUIRED, "sigma"), table.values.T, strict=False)), {}, [])
-
-
-def _named_columns(table: Table, headings: tuple[str, ...]) -> _Columns:
-    found = _Columns({}, {}, [])
-    for heading, unit_below, column in zip(headings, table.units or [""] * len(headings), table.values.T, strict=True):
-        meaning, unit = _read_heading(heading)
-        # Coordinates come before the values, and weights after them.
-        if meaning == "w" and heading.lower()[:2] not in ("ww", "wc") and found.values.keys() >= {"u", "real"}:
-            meaning = "weight" if (column >= 0).all() else "w"
-        if meaning in found.values:
-            raise InputError(f"it has two columns for {meaning}: remove one")
-        if meaning is not None:
-            found.values[meaning], found.units[meaning] = column, unit or unit_below.strip("()[] ").lower()
-        elif heading:
-            found.unused.append(heading)
-    for name in _REQUIRED:
-        if name not in found.values:
-            raise InputError(
-                f"it has no column for {name} among {', '.join(headings[:8])}: for visibilities name them u, v, real, "
-                "imaginary and sigma; for a camera's readings, name the camera with --instrument"
-            )
-    return found
-
-
-def _read_heading(heading: str) -> tuple[str | None, str]:
-    """Return what a column holds, if that is known, and the unit that follows its name."""
-    text = heading.strip().lower()
-    parts = _HEADING.fullmatch(text)
-    assert parts is not None
-    for name, unit in ((text, ""), (parts["name"], parts["unit"] or "")):
-        for meaning, pattern in _NAMES.items():
-            if re.fullmatch(pattern, re.sub(r"[^\w%]|_", "", name)):
-                return meaning, unit
-    return None, ""
+    yield from found.notes

@@ -18,6 +18,7 @@ from sparsight.instruments.spider import Spider
 # The format needs antennas and times, which an instrument does not have. These stand in for them.
 _ANTENNAS, _DATE, _JULIAN_DAY = 64, "2000-01-01", 2451544.5
 _EQUATOR = 6_378_137.0
+_SINGLE = np.finfo(np.float32)
 
 
 def write_uvfits(path: Path, shape: tuple[int, ...], parts: Iterable[Observation]) -> None:
@@ -35,10 +36,15 @@ def write_uvfits(path: Path, shape: tuple[int, ...], parts: Iterable[Observation
     first, second = np.triu_indices(_ANTENNAS, 1)
     second_of_day, pair = np.divmod(np.arange(instrument.count), len(first))
     zeros = np.zeros(instrument.count)
-    parameters = {"UU": u, "VV": v, "WW": zeros, "DATE": _JULIAN_DAY + second_of_day / 86400}
-    parameters |= {"BASELINE": 256 * (first[pair] + 1) + second[pair] + 1, "INTTIM": zeros + 1}
+    # CASA takes only single precision, in which a date needs two parts.
+    names = ["UU", "VV", "WW", "DATE", "DATE", "BASELINE", "INTTIM"]
+    baselines = 256 * (first[pair] + 1) + second[pair] + 1
+    parameters = [u, v, zeros, zeros + _JULIAN_DAY, second_of_day / 86400, baselines, zeros + 1]
     data = _samples(observation).reshape(-1, 1, 1, 1, 1, 1, 3)
-    groups = fits.GroupsHDU(fits.GroupData(data, -64, list(parameters.values()), list(parameters)))
+    weights = data[..., 2][data[..., 2] > 0]
+    if not _SINGLE.tiny < weights.min() <= weights.max() < _SINGLE.max:
+        raise InputError(f"{path}: the weights lie outside the range of float32: use other units, or write .npz")
+    groups = fits.GroupsHDU(fits.GroupData(data.astype(np.float32), -32, parameters, names))
     axes = [("COMPLEX", 1), ("STOKES", 1), ("FREQ", frequency), ("IF", 1), ("RA", centre[0]), ("DEC", centre[1])]
     for n, (name, value) in enumerate(axes, 2):
         groups.header.update({f"CTYPE{n}": name, f"CRVAL{n}": float(value), f"CDELT{n}": 1.0, f"CRPIX{n}": 1.0})
@@ -57,7 +63,8 @@ def _samples(observation: Observation) -> np.ndarray:
     good = np.broadcast_to(True if observation.flags is None else ~observation.flags, observation.values.shape).ravel()
     values = np.where(good, observation.values.ravel(), 0).astype(np.complex128) * flux
     sigma = np.broadcast_to(1.0 if observation.sigma is None else observation.sigma * flux, observation.values.shape)
-    least = 1e-7 * np.abs(values).mean() or 1
+    # Rounding u and v turns a phase in proportion to the distance from the centre.
+    least = _SINGLE.resolution / 10 * max(observation.instrument.shape) * np.abs(values).mean() or 1
     weights = np.where(good, 2 / np.maximum(sigma.ravel(), least) ** 2, 0)
     return np.stack([values.real, values.imag, weights], axis=1)
 

@@ -1,7 +1,7 @@
 """Every telescope format is first read into visibilities in the sky's own units, before a pixel size is chosen."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,6 +15,7 @@ from sparsight.settings import suggest
 _STOKES = dict(enumerate(["I", "Q", "U", "V"], 1))
 _STOKES |= {-code: name for code, name in enumerate(["RR", "LL", "RL", "LR", "XX", "YY", "XY", "YX"], 1)}
 _FEWEST_DIFFERENCES, _MOST_DIFFERENCES = 50, 1_000_000
+_COUNTS = ("rows", "flagged", "autocorrelations")
 T = TypeVar("T")
 
 
@@ -38,6 +39,30 @@ class Visibilities:
     in_pixels: bool = False
     facts: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+
+
+class NoStokesI(InputError):
+    """Some correlations give no Stokes I, for they are all flagged or lack the parallel hands."""
+
+
+def join(parts: Sequence[Visibilities]) -> Visibilities:
+    """Put together the samples of one pointing. What is not summed or spanned is that of the largest part."""
+    largest = max(parts, key=lambda part: len(part.uv))
+    if len(parts) == 1:
+        return largest
+    check_size(sum(len(part.uv) for part in parts))
+    hertz = [frequency for part in parts for frequency in part.sky.frequencies or ()]
+    counts = {key: sum(part.facts.get(key, 0) for part in parts) for key in _COUNTS if key in largest.facts}
+    return replace(
+        largest,
+        uv=np.concatenate([part.uv for part in parts]),
+        values=np.concatenate([part.values for part in parts]),
+        sigma=np.concatenate([part.sigma for part in parts]),
+        sky=largest.sky.model_copy(update={"frequencies": (min(hertz), max(hertz)) if hertz else None}),
+        depth=max(part.depth for part in parts),
+        facts=largest.facts | counts,
+        notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+    )
 
 
 def check_size(samples: int) -> None:
@@ -101,7 +126,7 @@ def from_correlations(
     is_linear = _STOKES[hands[0].code] in ("XX", "YY")
     kept = unflagged_hands >= (max(1, unflagged_hands.max(initial=0)) if is_linear else 1)
     if not kept.any():
-        raise InputError("every visibility is flagged: check the flags, and that the weights are positive")
+        raise NoStokesI("every visibility is flagged: check the flags, and that the weights are positive")
 
     values, variances = [], []
     for hand in hands:
@@ -156,4 +181,4 @@ def parallel_hands(codes: Sequence[int]) -> list[int]:
         if found:
             return found
     names = ", ".join(_STOKES.get(code, str(code)) for code in codes)
-    raise InputError(f"it holds only {names}, from which Stokes I cannot be made: export I, RR and LL, or XX and YY")
+    raise NoStokesI(f"it holds only {names}, from which Stokes I cannot be made: export I, RR and LL, or XX and YY")
