@@ -38,10 +38,12 @@ CHANNELS = {
     "rigol.csv": ("X,CH1,CH2,Start,Increment,\nSequence,Volt,Volt,-2.0e-02,1.0e-03,\n" + rows("{n},{y},{z},"), "CH1"),
     "unnamed-time.csv": (",CH1,CH2\nSecond,Volt,Volt\n" + rows("{t:e},{y:e},{z:e}, "), "ch1"),
     "no-units.csv": ("TIME,CH1,CH2\n" + rows("{t},{y},{z}"), "CH1"),
+    "tektronix.csv": (rows("{note},,{t:.9f},{y:.6f},,{note},,{t:.9f},{z:.6f},"), 2),
     "two.lvm": (LABVIEW + SEGMENT.replace("Voltage", "V_0\tV_1") + rows("\t{z:f}\t{y:f}\tOK"), "V_1"),
 }
 ONE_CHANNEL = {
     "tektronix.csv": rows("{note},,{t:.9f},{y:.6f},"),
+    "status.csv": "t,CH1,overload\n" + rows("{t},{y},0"),
     "one.lvm": LABVIEW + segment(slice(None)),
     "segments.txt": LABVIEW + segment(slice(32)) + "\n" + segment(slice(32, None)),
     "german.lvm": (LABVIEW + segment(slice(None))).replace(".", ",").replace("\n", "\r\n"),
@@ -53,7 +55,7 @@ def test_one_of_several_channels_is_asked_for_and_found_by_name(tmp_path, name):
     text, column = CHANNELS[name]
     (tmp_path / name).write_text(text)
     np.testing.assert_allclose(ss.read(tmp_path / name, camera(), column=column).values, VALUES, atol=1e-4)
-    with pytest.raises(ss.InputError, match="choose with --column NAME"):
+    with pytest.raises(ss.InputError, match="choose with --column"):
         ss.read(tmp_path / name, camera())
 
 
@@ -85,7 +87,7 @@ def test_tdms_channels_are_columns(tmp_path):
         ss.read(tmp_path / "scan.tdms", camera())
 
 
-@pytest.mark.parametrize("mark", ["9.9E+37", "-9.90000000E+37", "9.91e37", "∞", "-∞", "Infinity", "OVLD"])
+@pytest.mark.parametrize("mark", ["9.9E+37", "-9.90000000E+37", "9.91e37", "∞", "-∞", "Infinity", "Overload", "1.#INF"])
 @pytest.mark.parametrize("place", [0, 40])
 def test_a_reading_beyond_the_range_is_left_out_or_restored(tmp_path, mark, place):
     def read(readings, kind):

@@ -12,7 +12,7 @@ from sparsight.cli.options import Json, OptionalSpec
 
 
 def inspect(
-    target: Annotated[str, Parameter(name="FILE")],
+    targets: Annotated[list[str], Parameter(name="FILE")],
     /,
     *,
     output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
@@ -24,12 +24,13 @@ def inspect(
     """Describe measurements, an instrument, a model or an image.
 
     Args:
-        target: A file; or spider, single-pixel, the name of shipped weights, or the word methods.
+        targets: A file, or several of visibilities; or spider, single-pixel, the name of shipped weights, or the
+            word methods.
         output: Plot the uv coverage, the point spread function or the first patterns to this file (.png, .pdf or .svg).
     """
     from sparsight.workflows.inspection import inspect
 
-    facts = inspect(target, instrument, output=output, **dict(sky), **dict(log))
+    facts = inspect(targets if len(targets) > 1 else targets[0], instrument, output=output, **dict(sky), **dict(log))
     if as_json:
         say_json(facts)
         return

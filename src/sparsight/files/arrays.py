@@ -2,14 +2,15 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from sparsight.errors import InputError
-from sparsight.files.npy import StoredArray, archive_members
-from sparsight.files.reading import first_bytes, format_suffix, reading
+from sparsight.files.npy import Pickled, StoredArray, archive_members
+from sparsight.files.reading import decoding, first_bytes, format_suffix, reading
 from sparsight.files.tables.reader import TABLE_SUFFIXES, read_table
 from sparsight.memory import require_memory
 from sparsight.settings import suggest
@@ -42,13 +43,14 @@ def read_named_array(
         return choose_array(variables, variable, fit, remedy)[1]
 
 
-def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    """Read the arrays of two numbers or more. A MATLAB struct's field is `name.field`, and a .npy file's name is ""."""
+def read_arrays(path: Path, fewest: int = 2) -> dict[str, np.ndarray]:
+    """Read the arrays of `fewest` numbers or more. A struct's field is `name.field`, and a .npy file's name is ""."""
     first_bytes(path)
     suffix = path.suffix.lower()
     if suffix == ".npy":
         return {"": StoredArray.from_file(path).read()}
-    found = dict(_numeric(_read_mat(path) if suffix == ".mat" else _read_npz(path), ""))
+    variables = _read_mat(path) if suffix == ".mat" else _read_npz(path)
+    found = {name: array for name, array in _numeric(variables, "") if array.size >= fewest}
     if not found:
         raise InputError(
             "it holds no array of numbers: save the data as a plain numeric array, not as a table or another object"
@@ -105,11 +107,13 @@ def _listing(arrays: dict[str, np.ndarray], names: list[str]) -> str:
 
 
 def _read_npz(path: Path) -> dict[str, Any]:
-    return {
-        name: StoredArray.from_archive(path, member).read()
-        for name, member in archive_members(path).items()
-        if member.filename.endswith(".npy")
-    }
+    """Pass over pickled members, as which NumPy saves a dictionary of units or settings."""
+    arrays = {}
+    for name, member in archive_members(path).items():
+        with suppress(Pickled):
+            if member.filename.endswith(".npy"):
+                arrays[name] = StoredArray.from_archive(path, member).read()
+    return arrays
 
 
 def _read_mat(path: Path) -> dict[str, Any]:
@@ -117,7 +121,7 @@ def _read_mat(path: Path) -> dict[str, Any]:
 
     require_memory(3 * path.stat().st_size, "reading this MATLAB file", "save only the variables that are needed")
     # It warns of every object that it cannot decode, and none of those is used.
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), decoding(OSError):
         return {name: value for name, value in sorted(read_mat(path).items()) if not name.startswith(("__", "#"))}
 
 
@@ -133,5 +137,5 @@ def _numeric(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
     # A cell array, or a field of a struct array, is a stack if its members have one shape.
     if isinstance(value, list) and all(isinstance(each, np.ndarray | int | float) for each in value):
         value = np.array(value) if len({np.shape(each) for each in value}) == 1 else None
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biufc" and value.size > 1:
-        yield name, value
+    if isinstance(value, np.ndarray | int | float) and np.asarray(value).dtype.kind in "biufc":
+        yield name, np.asarray(value)

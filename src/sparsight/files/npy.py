@@ -18,6 +18,10 @@ from sparsight.files.reading import PICKLE_REFUSAL, decoding
 from sparsight.memory import require_memory
 
 
+class Pickled(InputError):
+    """An array holds Python objects, which are never loaded."""
+
+
 class StoredArray:
     """A stored array is an array on disk that is known by its header.
 
@@ -32,7 +36,7 @@ class StoredArray:
             self.shape, self._column_major, self.dtype = read_header(file)
             self._start = file.tell()
         if self.dtype.hasobject:
-            raise InputError(f"it holds pickled Python objects; {PICKLE_REFUSAL}")
+            raise Pickled(f"it holds pickled Python objects; {PICKLE_REFUSAL}")
         self.nbytes = math.prod(self.shape) * self.dtype.itemsize
         if min(self.shape, default=0) < 0 or size - self._start < self.nbytes:
             raise EOFError(f"it is truncated: {size - self._start:,} of {self.nbytes:,} bytes of data are there")

@@ -9,7 +9,7 @@ from typing import Any
 
 from sparsight.data.observation import Observation
 from sparsight.errors import InputError
-from sparsight.files.arrays import ARRAY_SUFFIXES
+from sparsight.files.arrays import ARRAY_SUFFIXES, read_arrays
 from sparsight.files.atomic import check_output
 from sparsight.files.bare_values import open_bare_values
 from sparsight.files.images.input import PICTURE_SUFFIXES
@@ -141,7 +141,7 @@ def holds_visibilities(path: Path, instrument: Instrument | None, sky: Visibilit
     """Tell by its name or its first bytes whether a file is a telescope's.
 
     A text table is, unless an instrument is named that is no interferometer. So is a file of arrays whose columns are
-    stated, or an archive with arrays u and v. A FITS file is, unless the instrument's frames are pictures.
+    stated, or one with arrays u and v. A FITS file is, unless the instrument's frames are pictures.
     """
     if path.is_dir():
         return (path / "table.dat").exists() or (path / "visdata").exists()
@@ -151,9 +151,9 @@ def holds_visibilities(path: Path, instrument: Instrument | None, sky: Visibilit
         return may_be_table and suffix != ".lvm"
     if suffix in ARRAY_SUFFIXES and sky.columns is not None:
         return may_be_table
-    if path.suffix.lower() == ".npz" and instrument is None:
+    if path.suffix.lower() in (".npz", ".mat") and instrument is None:
         first_bytes(path)
-        names = {name.lower() for name in archive_members(path)}
+        names = {name.lower() for name in (archive_members(path) if suffix == ".npz" else read_arrays(path))}
         return names >= {"u", "v"} or names >= {"uu", "vv"}
     if suffix in READERS or (suffix in PICTURE_SUFFIXES and picture_shape(instrument) is not None):
         return False

@@ -56,13 +56,13 @@ def reading(path: Path, kind: str) -> Iterator[None]:
 
 
 @contextmanager
-def decoding() -> Iterator[None]:
-    """Take any failure as damage. The block must hold only a decoder that reads every valid file of its format."""
+def decoding(kind: type[Exception] = Exception) -> Iterator[None]:
+    """Take failures of a `kind` as damage. The block must hold only a decoder that no valid file makes fail so."""
     try:
         yield
     except (InputError, MemoryError, PermissionError):
         raise
-    except Exception as error:
+    except kind as error:
         raise Damaged(_cause(error)) from error
 
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from sparsight.files.instrument_spec import NAMES, read_instrument
 from sparsight.files.lab.log_options import LogOptions
 from sparsight.files.npy import StoredArray
 from sparsight.files.observations import READERS, TELESCOPE_SUFFIXES, holds_visibilities, open_recording
-from sparsight.files.reading import PathLike, first_bytes, format_suffix, reading
+from sparsight.files.reading import PathLike, as_paths, first_bytes, format_suffix, joint_name, reading
 from sparsight.files.recording import Recording
 from sparsight.files.telescope.settings import VisibilitySettings
 from sparsight.instruments.base import Instrument
@@ -38,7 +39,7 @@ class _Findings(NamedTuple):
 
 
 def inspect(
-    target: PathLike | Instrument | Observation,
+    target: PathLike | Sequence[PathLike] | Instrument | Observation,
     instrument: InstrumentSource | None = None,
     *,
     output: PathLike | None = None,
@@ -46,12 +47,16 @@ def inspect(
 ) -> dict[str, Any]:
     """Return the facts about a file, an instrument, an observation, shipped weights, or the word "methods".
 
+    A list of telescopes' files is described as one observation.
     `instrument` is that of bare values, and other keywords are those of `read`. `output` (.png, .pdf or .svg) gets a
     plot of the instrument: its uv coverage, its point spread function, or else its first patterns.
     """
     refuse_unknown(options, VisibilitySettings, LogOptions)
     log, sky, _ = split_options(options)
-    if isinstance(target, str | os.PathLike):
+    paths = as_paths(target) if isinstance(target, list | tuple) else []
+    if paths:
+        name, inputs = str(joint_name(paths)), [file for path in paths for file in data_files(path)]
+    elif isinstance(target, str | os.PathLike):
         name = target = os.fspath(target)
         inputs = input_files(target) if target.lower().endswith(".toml") else data_files(Path(target))
     else:
@@ -60,8 +65,10 @@ def inspect(
         check_output(Path(output), inputs + input_files(instrument), FIGURE_SUFFIXES)
 
     if isinstance(target, str) and _holds_measurements(Path(target), instrument is not None or sky.columns is not None):
+        paths = [Path(target)]
+    if paths:
         named = None if instrument is None else as_instrument(instrument)
-        found = _recording(open_recording(Path(target), named, log=log, sky=sky, facts_only=True))
+        found = _recording(open_recording(paths, named, log=log, sky=sky, facts_only=True))
     else:
         _refuse_options(name, instrument, log, sky)
         found = _named(target) if isinstance(target, str) else _object(target)

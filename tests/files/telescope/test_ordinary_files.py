@@ -8,6 +8,7 @@ import shutil
 
 import numpy as np
 import pytest
+import scipy.io
 from astropy.io import fits
 
 import sparsight as ss
@@ -42,6 +43,11 @@ TABLES = {
     "uvplot.txt": ("# wavelength[m] = 0.06\n# Columns:\tu[m]\tv[m]\tRe(V)[Jy]\tIm(V)[Jy]\tweight", METRES, {}),
     "band.txt": ("# FREQ: 4.99654GHz\nu(m) v(m) re im weight", METRES, {}),
     "eht.txt": ("#U(lambda) V(lambda) Iamp(Jy) Iphase(d) Isigma(Jy)", POLAR, {}),
+    "stokes.txt": ("# U V Iamp Iphase(d) Isigma Vamp Vphase(d) Vsigma", np.c_[POLAR, POLAR[:, 2:] / 9], {}),
+    "errors.txt": ("u v amp phase_deg amp_err phase_err", np.c_[POLAR, 60 * SIGMA], {}),
+    "brackets.txt": ("# u (in klambda), v (in klambda), Re, Im, Weight (1/Jy^2)", WEIGHTED / [1e3, 1e3, 1, 1, 1], {}),
+    "variance.txt": ("# Columns u v re im variance", np.c_[WEIGHTED[:, :4], SIGMA**2], {}),
+    "listed.txt": ("# Column 1: v\n# Column 2: u\n# 3 Re\n# 4 Im\n# 5 weight", WEIGHTED[:, [1, 0, 2, 3, 4]], {}),
     "weights.txt": ("", WEIGHTED, {}),
     "sigmas.txt": ("", np.c_[WEIGHTED[:, :4], SIGMA], {}),
     "purify.vis": ("", np.c_[U, V, 0 * U, NOISY.real, NOISY.imag, SIGMA], {}),
@@ -68,15 +74,28 @@ def test_a_compressed_table_is_read_unless_it_is_cut_short(tmp_path, suffix, lib
 
 
 def test_arrays_are_tables_too(tmp_path):
-    np.savez(tmp_path / "t.npz", u=U, v=V, V=NOISY, weights=SIGMA**-2)
+    np.savez(tmp_path / "t.npz", u=U, v=V, V=NOISY, weights=SIGMA**-2, units={"u": "lambda"}, channels=[0, 1])
+    scipy.io.savemat(
+        tmp_path / "t.mat", {"u": U * 0.06, "v": V * 0.06, "y": NOISY, "sigma": SIGMA, "freq": LIGHT / 0.06}
+    )
+    assert flux(ss.read(tmp_path / "t.mat", **GRID, uv_unit="m")) == pytest.approx(1, abs=0.02)
     np.save(tmp_path / "t.npy", WEIGHTED)
     assert flux(ss.read(tmp_path / "t.npz", **GRID)) == pytest.approx(1, abs=0.02)
     assert flux(ss.read(tmp_path / "t.npy", **GRID, columns="u,v,re,im,weight")) == pytest.approx(1, abs=0.02)
 
 
-def test_a_last_column_that_fits_neither_meaning_needs_a_name(tmp_path):
-    np.savetxt(tmp_path / "t.txt", np.c_[WEIGHTED[:, :4], RANDOM.uniform(300, 400, 150)])
-    with pytest.raises(ss.InputError, match="--columns u,v,real,imaginary,weight or"):
+@pytest.mark.parametrize(
+    ("header", "rows", "option"),
+    [
+        ("", np.c_[WEIGHTED[:, :4], RANDOM.uniform(300, 400, 150)], "--columns u,v,real,imaginary,weight or"),
+        ("", POLAR, "--columns u,v,amplitude,phase_deg,sigma"),
+        ("", POLAR * [1, 1, 1, np.pi / 180, 1], "phase_rad"),
+        ("wavelength = 6 cm\nu v re im weight", METRES, "--uv-unit m or"),
+    ],
+)
+def test_an_ambiguous_table_is_refused_with_its_option(tmp_path, header, rows, option):
+    np.savetxt(tmp_path / "t.txt", rows, header=header)
+    with pytest.raises(ss.InputError, match=option):
         ss.read(tmp_path / "t.txt")
 
 
@@ -86,6 +105,7 @@ def test_several_files_make_one_frame(uvfits, tmp_path, capsys):
     np.testing.assert_array_equal(ss.read(halves, **options).values, ss.read(uvfits(), **options).values)
     assert main(["reconstruct", *map(str, halves), "--method", "dirty", "-o", str(tmp_path / "o.npy")]) == 0
     assert "2,800 visibilities" in capsys.readouterr().out
+    assert ss.inspect(halves)["visibilities"] == 2800
     np.save(tmp_path / "bare.npy", U)
     elsewhere = uvfits("c.uvfits", cards={"CRVAL7": 60.01})
     for other, cause in ((halves[0], "twice"), (elsewhere, "36 arcsec apart"), (tmp_path / "bare.npy", "only those")):
@@ -179,6 +199,30 @@ def test_oifits_columns_may_have_a_dimension_of_one(oifits, tmp_path):
         content = b"".join(unit.header.tostring().encode() + raw(oifits(), unit) for unit in units)
     (tmp_path / "dim.oifits").write_bytes(content)
     np.testing.assert_array_equal(ss.read(tmp_path / "dim.oifits", size=32).values, ss.read(oifits(), size=32).values)
+
+
+def test_differential_phases_are_refused_though_no_header_says_so(oifits, uvfits, array):
+    """The baselines from antenna 1 to 2 and from 2 to 3 are two sides of a triangle."""
+    first, second = array.metres[::28, :2], array.metres[7::28, :2]
+    sides = np.stack([first, second, -first - second])[..., None] * array.hertz[0] / LIGHT
+    closure = -np.angle(array.sky_values(sides[:, :, 0], sides[:, :, 1]).prod(axis=0), deg=True)
+    columns = [("TARGET_ID", "I", np.ones(25)), ("FLAG", "2L", closure > 999)]
+    columns += [("T3PHI", "2D", closure), ("T3PHIERR", "2D", 0 * closure + 1)]
+    columns += [
+        (f"{name}COORD", "D", each) for name, each in zip(["U1", "V1", "U2", "V2"], [*first.T, *second.T], strict=True)
+    ]
+    with fits.open(path := oifits(), mode="append") as units:
+        units.append(uvfits.table("OI_T3", columns, INSNAME="I0"))
+    assert ss.read(path, size=32).instrument.count == 2801
+    for remove, cause in (
+        (lambda phases: phases[:, :1], "miss its closure"),
+        (lambda phases: phases.mean(1, keepdims=True), "mean is 0"),
+    ):
+        with fits.open(path, mode="update") as units:
+            phases = units["OI_VIS"].data["VISPHI"]
+            phases -= remove(phases)
+        with pytest.raises(ss.InputError, match=f"differential.*{cause}"):
+            ss.read(path)
 
 
 def raw(path, unit):

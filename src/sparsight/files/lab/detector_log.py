@@ -72,7 +72,4 @@ def _read_sheet(path: Path, options: LogOptions) -> Sheet:
         above = table.preamble[-1] if table.preamble else ""
         if re.search(r"\d[.,]\d|\s-?\d{2,}\s*$", above.partition("#")[0]):
             raise InputError(f"{above.strip()[:40]!r} may be a spoilt first reading: correct it, or remove it")
-    # An oscilloscope's header may name its channels by bare numbers, above their units.
-    is_numbered = table.units is not None and any(name.isdecimal() for name in table.names or ())
-    is_labview = any(line.startswith("X_Value") for line in table.preamble)
-    return Sheet(table.values, table.names, has_channels=is_numbered or is_labview)
+    return Sheet(table.values, table.names, table.has_channels)

@@ -203,13 +203,12 @@ def _series_of_readings(
         raise Misfit("it holds only times or counters: give the detector's readings, or name them with --column")
     stems = {_stem(names[place]) for place in kept} if names else set()
     are_channels = sheet.has_channels or any(map(_CHANNEL_STEM.fullmatch, stems))
-    if names and len(kept) > 1 and (len(stems) > 1 or are_channels):
+    if not in_rows and len(kept) > 1 and (len(stems) > 1 or are_channels):
         are_halves = len(kept) == 2 and _names_halves(sheet)
         if not (are_halves or options.column or options.frames):
-            listed = ", ".join(repr(names[place]) for place in kept[:_MOST_LISTED])
             raise InputError(
-                f"several columns could be the readings ({listed}): choose with --column NAME, or give --column all if "
-                "each is a scan"
+                f"several columns could be the readings ({_labels(names, kept)}): choose with --column "
+                f"{'NAME' if names else 'NUMBER'}, or give --column all if each is a scan"
             )
     return values[:, kept], notes + _left_out(names, sorted(idle), "row" if in_rows else "column")
 
@@ -246,9 +245,15 @@ def _names_halves(sheet: Sheet) -> bool:
     return _HALVES_NAMES.search("\n".join(sheet.names or ())) is not None
 
 
+def _labels(names: tuple[str, ...] | None, places: list[int]) -> str:
+    """List columns by their names, or else by their numbers from 1."""
+    return ", ".join(
+        repr(names[place]) if names and names[place] else str(place + 1) for place in places[:_MOST_LISTED]
+    )
+
+
 def _left_out(names: tuple[str, ...] | None, places: list[int], noun: str) -> tuple[str, ...]:
-    labels = [repr(names[place]) if names and names[place] else str(place + 1) for place in places[:_MOST_LISTED]]
-    return (f"left out {noun} {', '.join(labels)}, as times, counters or settings",) if places else ()
+    return (f"left out {noun} {_labels(names, places)}, as times, counters or settings",) if places else ()
 
 
 def _wrong_count(series: np.ndarray, scan: Scan, count: int) -> Misfit:

@@ -101,11 +101,11 @@ def find_dialect(rows: list[str], decimal: Mark | None) -> Dialect:
 
 
 def _usual_rows(rows: list[str], separator: str | None) -> list[list[str]]:
-    """Split the rows, and keep those that hold numbers and have the width that most cells belong to."""
+    """Split the rows, and keep those that hold numbers and have the width that most numbers belong to."""
     table = [_filled_cells(row, separator) for row in rows]
     table = [cells for cells in table if any(map(is_number, cells))]
-    widths = Counter(map(len, table))
-    usual = max(widths, key=lambda width: (widths[width] * width, width), default=0)
+    widths = Counter(len(cells) for cells in table for cell in cells if is_number(cell) or is_time(cell))
+    usual = max(widths, key=lambda width: (widths[width], width), default=0)
     return [cells for cells in table if len(cells) == usual]
 
 

@@ -20,7 +20,7 @@ _UNIT = re.compile(
 # An oscilloscope's header may go on past the last column, with its time base.
 _TIME_BASE = re.compile(r"(?i)start|increment|.*=.*|[-+]?\d\.\d+e[-+]\d+")
 # A word such as "columns =" or "data:" may stand before the names.
-_INTRODUCTION = re.compile(r"(?i)^((columns|cols|fields)\s*[:=]\s*|\w+: +)")
+_INTRODUCTION = re.compile(r"(?i)^((columns|cols|fields)(\s*[:=]\s*|\s+)|\w+: +)")
 _LATE_ROWS = 20
 
 

@@ -14,29 +14,39 @@ OVERLOAD = 9.9e37
 
 LABVIEW_START = "LabVIEW Measurement"
 _OVERLOAD_CELL = re.compile(
-    r"(?<![^\s,;|\"+-])(∞|(?i:inf|infinity)|OVLD|OL|OVERLOAD|OVERFLOW)(?= *([\t,;|\"\n]|$)| +[-+\d])"
+    r"(?i)(?<![^\s,;|\"+-])(∞|inf|infinity|1[.,]#inf0*|o\.?l|ovld|over(load|flo?w|range)?)"
+    r"(?= *([\t,;|\"\n]|$)| +[-+\d])"
 )
+_NUMBER_CELL = re.compile(r"(?<![^\s,;|\"])[-+]?\d")
 _LAST_ROWS = 5
 
 
 def with_numbers_for_overloads(text: str) -> str:
     """Write each mark for a reading beyond the range as `OVERLOAD`, in a form that has no decimal mark."""
-    if any(mark in text for mark in ("∞", "nf", "NF", "OV", "OL")):
-        return _OVERLOAD_CELL.sub("99E36", text)
-    return text
+    lower_case = text.lower()
+    if not any(part in lower_case for part in ("∞", "inf", "ov", "ol", "o.l")):
+        return text
+
+    def number(mark: re.Match[str]) -> str:
+        start, end = text.rfind("\n", 0, mark.start()) + 1, text.find("\n", mark.end())
+        others = text[start : mark.start()] + text[mark.end() : None if end < 0 else end]
+        is_heading = re.search(r"\w", others) and not _NUMBER_CELL.search(others)
+        return mark[0] if is_heading else "99E36"
+
+    return _OVERLOAD_CELL.sub(number, text)
 
 
-def without_labview_headers(lines: list[str]) -> tuple[list[str], Mark]:
-    """Keep the first row of names and every segment's numbers, without comments. Return the decimal mark too."""
+def without_labview_headers(lines: list[str]) -> tuple[list[str], Mark | None]:
+    """Keep the first row of names and every segment's numbers, without comments. Return any stated decimal mark."""
     separator = "," if lines[0].removeprefix(LABVIEW_START).startswith(",") else "\t"
     kept: list[str] = []
     names: list[str] = []
-    decimal: Mark = "point"
+    decimal: Mark | None = None
     in_header = True
     for number, line in enumerate(lines, 1):
         cells = line.rstrip(separator).split(separator)
-        if cells == ["Decimal_Separator", ","]:
-            decimal = "comma"
+        if cells[0] == "Decimal_Separator":
+            decimal = "comma" if cells[1:] == [","] else "point"
         if cells[0] == "X_Value":
             own = [cell for cell in cells if cell != "Comment"]
             if names and own != names:
@@ -53,15 +63,15 @@ def without_labview_headers(lines: list[str]) -> tuple[list[str], Mark]:
     return kept, decimal
 
 
-def without_side_notes(rows: list[str], dialect: Dialect) -> list[str]:
-    """Empty the columns of settings that stand beside the first rows of numbers, as Tektronix writes them.
+def find_side_notes(rows: list[str], dialect: Dialect) -> set[int]:
+    """Find the columns of settings that stand beside the first rows of numbers, as Tektronix writes them.
 
     Such a block is empty in the last rows, and its first column holds only words.
     """
     last = [dialect.cells(row) for row in rows[-_LAST_ROWS:]]
     empty = [column for column in range(dialect.width) if not any(any(cells[column : column + 1]) for cells in last)]
     if not empty or dialect.separator is None:
-        return rows
+        return set()
     table = [split(row, dialect.separator) for row in rows]
     numeric = [cells for cells in table if len(cells) >= dialect.width and is_number(cells[dialect.width - 1])]
     notes: set[int] = set()
@@ -69,9 +79,10 @@ def without_side_notes(rows: list[str], dialect: Dialect) -> list[str]:
         filled = [cells[column] for cells in numeric if cells[column]]
         if column - 1 in notes or (filled and all(map(is_label, filled))):
             notes.add(column)
-    if not notes:
-        return rows
-    return [
-        dialect.separator.join('""' if column in notes else f'"{cell}"' for column, cell in enumerate(cells))
-        for cells in table
-    ]
+    return notes
+
+
+def with_empty_columns(rows: list[str], dialect: Dialect, columns: set[int]) -> list[str]:
+    table = (enumerate(split(row, dialect.separator)) for row in rows)
+    join = (dialect.separator or " ").join
+    return [join('""' if column in columns else f'"{cell}"' for column, cell in cells) for cells in table]

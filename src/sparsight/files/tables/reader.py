@@ -30,7 +30,8 @@ class Table:
     """A table is float64 `values` (rows, columns), the header's `names` if any, and each row's line number from 1.
 
     `units` is a row of units below the header. `preamble` is the lines of text above the numbers, header or not, and
-    `gaps` are the numbers of the empty lines among them.
+    `gaps` are the numbers of the empty lines among them. `has_channels` says that an instrument wrote it, whose columns
+    are its inputs.
     """
 
     names: tuple[str, ...] | None
@@ -39,6 +40,7 @@ class Table:
     units: tuple[str, ...] | None = None
     preamble: tuple[str, ...] = ()
     gaps: tuple[int, ...] = ()
+    has_channels: bool = False
 
 
 def read_table(
@@ -60,8 +62,10 @@ def read_table(
     if overloads:
         text = loggers.with_numbers_for_overloads(text)
     lines = (_with_numbers_for_truth(text) if flags else text).split("\n")
-    if text.startswith(loggers.LABVIEW_START):
-        lines, decimal = loggers.without_labview_headers(lines)
+    is_labview = text.startswith(loggers.LABVIEW_START)
+    if is_labview:
+        lines, stated = loggers.without_labview_headers(lines)
+        decimal = stated or decimal
     places = [place for place, line in enumerate(lines) if line.strip(' \t,;|"') and not layout.is_comment(line)]
     if not places:
         raise InputError("it holds only comments and empty lines: give a table of numbers")
@@ -70,7 +74,9 @@ def read_table(
         rows = [row.partition(" # ")[0] for row in rows]
 
     dialect = find_dialect(rows, decimal)
-    rows = loggers.without_side_notes(rows, dialect)
+    side_notes = loggers.find_side_notes(rows, dialect)
+    if side_notes:
+        rows = loggers.with_empty_columns(rows, dialect, side_notes)
     label_columns = layout.find_labels(rows, dialect) if labels else {}
     first = layout.find_first_row(rows, dialect, label_columns)
     above, rows, line_numbers = lines[: places[first]], rows[first:], np.array(places[first:]) + 1
@@ -85,6 +91,8 @@ def read_table(
     except ValueError as error:
         raise next(body.faults(line_numbers, names), error) from None
     before_skips = line_numbers[np.flatnonzero(np.diff(line_numbers) > 1)].tolist()
+    # An oscilloscope may name its channels by bare numbers, above their units.
+    is_numbered = units is not None and any(name.isdecimal() for name in names or ())
     return Table(
         names=None if names is None else tuple(names[column] for column in columns),
         values=values,
@@ -92,6 +100,7 @@ def read_table(
         units=None if units is None else tuple(units[column] for column in columns),
         preamble=tuple(filter(layout.has_text, above)),
         gaps=tuple(number + 1 for number in before_skips if not layout.is_comment(lines[number])),
+        has_channels=is_labview or is_numbered or bool(side_notes),
     )
 
 

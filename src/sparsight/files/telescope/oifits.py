@@ -6,6 +6,7 @@ from scipy.constants import speed_of_light
 
 from sparsight.data.sky import Sky
 from sparsight.errors import InputError
+from sparsight.files.telescope.differential import Triangles, fail_to_close, lack_their_mean
 from sparsight.files.telescope.visibilities import Visibilities, check_size, choose_source
 
 _COLUMNS = ("VISAMP", "VISAMPERR", "VISPHI", "VISPHIERR", "FLAG")
@@ -47,6 +48,8 @@ def read_oifits(units: fits.HDUList, source: str | None) -> Visibilities:
     uv, values, sigma, waves = (each[good] for each in (uv, values, sigma, waves))
     absolute = bool((sigma > 0).any())
     sigma = np.where(sigma > 0, sigma, np.median(sigma[sigma > 0]) if absolute else 1)
+    if any(_kind(unit, "PHITYP") != "absolute" for unit in tables):
+        _refuse_differential_phases(units, tables, numbers, uv, values, sigma)
     notes: tuple[str, ...] = ()
     if fluxes == {False} and np.median(np.abs(values)) <= 1:
         uv, values, sigma = np.vstack([uv, [0, 0]]), np.append(values, 1), np.append(sigma, sigma.min() / 3)
@@ -71,17 +74,44 @@ def _kind(unit: fits.BinTableHDU, card: str) -> str:
     return str(unit.header.get(card, "")).strip().lower()
 
 
-def _samples(units: fits.HDUList, unit: fits.BinTableHDU, targets: list[int]) -> tuple[np.ndarray, ...]:
-    """Return a table's uv coordinates, values, sigmas and wavelengths, and which of them are not flagged."""
+def _refuse_differential_phases(
+    units: fits.HDUList,
+    tables: list[fits.BinTableHDU],
+    targets: list[int],
+    uv: np.ndarray,
+    values: np.ndarray,
+    sigma: np.ndarray,
+) -> None:
+    remedy = "an image needs absolute ones, so use an imager that fits squared amplitudes and closure phases"
+    if any(lack_their_mean(unit.data["VISPHI"].reshape(len(unit.data), -1)) for unit in tables):
+        raise InputError(f"its visibility phases are differential, as each row's mean is 0: {remedy}")
+    parts = [_triangles(units, unit, targets) for unit in units if unit.name == "OI_T3" and len(unit.data)]
+    if parts and fail_to_close(uv, values, sigma, Triangles(*map(np.concatenate, zip(*parts, strict=True)))):
+        raise InputError(f"its visibility phases are differential, as they miss its closure phases: {remedy}")
+
+
+def _wavelengths(units: fits.HDUList, unit: fits.BinTableHDU) -> np.ndarray:
     name = unit.header.get("INSNAME")
     matches = [each for each in units if each.name == "OI_WAVELENGTH" and each.header.get("INSNAME") == name]
     if not matches:
         raise InputError(f"it has no OI_WAVELENGTH table for instrument {name!r}: export it again")
-    waves, places = (
-        matches[0].data["EFF_WAVE"].ravel().astype(float),
-        np.flatnonzero(np.isin(unit.data["TARGET_ID"], targets)),
-    )
-    rows = unit.data[places]
+    return matches[0].data["EFF_WAVE"].ravel().astype(float)
+
+
+def _triangles(units: fits.HDUList, unit: fits.BinTableHDU, targets: list[int]) -> Triangles:
+    """Return the unflagged closure phases of an OI_T3 table."""
+    waves, rows = _wavelengths(units, unit), unit.data[np.isin(unit.data["TARGET_ID"].ravel(), targets)]
+    phases, errors, flags = (np.ravel(rows[column]) for column in ("T3PHI", "T3PHIERR", "FLAG"))
+    first, second = (np.column_stack([rows[f"U{n}COORD"], rows[f"V{n}COORD"]]) for n in (1, 2))
+    metres = np.stack([first, second, -first - second], axis=1)
+    sides = (-metres[:, None] / waves[:, None, None]).reshape(-1, 3, 2)
+    good = (flags == 0) & np.isfinite(phases) & np.isfinite(errors) & np.isfinite(sides).all(axis=(1, 2))
+    return Triangles(sides[good], np.radians(phases[good]), np.radians(errors[good]))
+
+
+def _samples(units: fits.HDUList, unit: fits.BinTableHDU, targets: list[int]) -> tuple[np.ndarray, ...]:
+    """Return a table's uv coordinates, values, sigmas and wavelengths, and which of them are not flagged."""
+    waves, rows = _wavelengths(units, unit), unit.data[np.isin(unit.data["TARGET_ID"].ravel(), targets)]
     amplitude, amplitude_error, phase, phase_error, flags = (
         np.reshape(rows[column], (len(rows), len(waves))).astype(float) for column in _COLUMNS
     )

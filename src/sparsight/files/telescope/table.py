@@ -13,7 +13,7 @@ from sparsight.files.arrays import ARRAY_SUFFIXES, read_arrays
 from sparsight.files.reading import format_suffix
 from sparsight.files.tables.dialect import Mark
 from sparsight.files.tables.reader import Table, read_table
-from sparsight.files.telescope.columns import Columns, find_columns
+from sparsight.files.telescope.columns import Columns, find_columns, read_heading
 from sparsight.files.telescope.settings import VisibilitySettings
 from sparsight.files.telescope.visibilities import Visibilities, check_size
 
@@ -32,7 +32,7 @@ _BAND = re.compile(
 def read_visibility_table(path: Path, settings: VisibilitySettings, decimal: Mark | None) -> Visibilities:
     """Read a table's unflagged rows, and convert them to wavelengths, janskys and the sign of UVFITS."""
     if path.suffix.lower() in ARRAY_SUFFIXES:
-        table = _table_of_arrays(read_arrays(path))
+        table = _table_of_arrays(read_arrays(path, fewest=1))
     else:
         table = read_table(path, decimal=decimal, labels=True, flags=True)
     check_size(len(table.values))
@@ -44,6 +44,8 @@ def read_visibility_table(path: Path, settings: VisibilitySettings, decimal: Mar
             raise InputError(f"its {first} and {second} columns have different units: convert one")
 
     uv_unit = _uv_unit(units.get("u", ""), settings)
+    if not (settings.uv_unit or units.get("u")) and _hints_at_metres(columns, table.preamble):
+        raise InputError("u and v have no unit, and could be in metres: give --uv-unit m or --uv-unit lambda")
     hertz = _frequencies(columns, units, settings, table.preamble)
     if uv_unit in _WAVELENGTHS:
         to_wavelengths = np.asarray(_WAVELENGTHS[uv_unit])
@@ -73,16 +75,18 @@ def read_visibility_table(path: Path, settings: VisibilitySettings, decimal: Mar
 def _table_of_arrays(arrays: dict[str, np.ndarray]) -> Table:
     """Make a column of each array, in the shape of the largest. A complex one makes two.
 
-    A lone matrix is a table without names.
+    A lone matrix is a table without names. An array of another shape is left out, unless its name has a meaning.
     """
     largest = max(arrays.values(), key=np.size)
-    if len(arrays) == 1 and largest.ndim == 2 and largest.dtype.kind != "c":
+    if sum(array.size > 1 for array in arrays.values()) == 1 and largest.ndim == 2 and largest.dtype.kind != "c":
         return Table(None, largest.astype(float), np.arange(len(largest)) + 1)
     names, columns = [], []
     for name, array in arrays.items():
         try:
             column = np.broadcast_to(array, largest.shape).ravel()
         except ValueError:
+            if read_heading(name)[0] is None:
+                continue
             raise InputError(f"{name!r} has shape {array.shape}, and others {largest.shape}: give them one") from None
         names += ["real", "imaginary"] if array.dtype.kind == "c" else [name]
         columns += [column.real, column.imag] if array.dtype.kind == "c" else [column]
@@ -118,11 +122,18 @@ def _uv_unit(in_header: str, settings: VisibilitySettings) -> str:
         if settings.frequency is not None:
             raise InputError("a frequency converts u and v from a length or a time: say which with --uv-unit")
         return "lambda"
-    spelt_out = in_header.replace("λ", "lambda").replace("wavelengths", "lambda")
+    spelt_out = re.sub("met(re|er)s?", "m", re.sub("λ|wavelengths|lambdas", "lambda", in_header)).replace("kilo", "k")
     for unit in (*_WAVELENGTHS, *_SECONDS):
         if unit.lower() == spelt_out:
             return unit
     raise InputError(f"its u column is in {spelt_out!r}, which is not a known unit: give --uv-unit")
+
+
+def _hints_at_metres(columns: dict[str, np.ndarray], preamble: tuple[str, ...]) -> bool:
+    """A table that gives its wavelength does so for its baselines to be converted."""
+    text = "\n".join(preamble).lower()
+    has_wavelength = "wavelength" in columns or any(band["name"] == "wavelength" for band in _BAND.finditer(text))
+    return has_wavelength or re.search(r"\bin met(re|er)s", text) is not None
 
 
 def _frequencies(

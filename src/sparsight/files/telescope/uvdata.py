@@ -9,7 +9,7 @@ import numpy as np
 from scipy.constants import speed_of_light
 
 from sparsight.errors import InputError
-from sparsight.files.reading import import_extra
+from sparsight.files.reading import decoding, import_extra
 from sparsight.files.telescope.visibilities import (
     Hand,
     Visibilities,
@@ -30,7 +30,8 @@ def read_uvdata(path: Path, source: str | None) -> Visibilities:
     # Its warnings concern the antennas' positions and times, which imaging does not use.
     with warnings.catch_warnings(action="ignore"), _offline():
         pyuvdata = import_extra("pyuvdata", "uvdata", f"{name} files")
-        data = pyuvdata.UVData.from_file(str(path), file_type=name.lower(), run_check=False)
+        with decoding(OSError):
+            data = pyuvdata.UVData.from_file(str(path), file_type=name.lower(), run_check=False)
     check_size(data.Nblts * data.Nfreqs)
     catalogue = data.phase_center_catalog
     present = {number: catalogue[number] for number in np.unique(data.phase_center_id_array)}
