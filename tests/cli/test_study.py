@@ -76,6 +76,17 @@ def test_python_takes_arrays_and_gives_the_scores_of_their_folders(study, tmp_pa
         ss.study(tmp_path / "s.toml", arrays)
 
 
+def test_float_files_in_any_unit_train_and_test_on_one_scale(tmp_path):
+    image = np.random.default_rng(0).random((16, 16))
+    for split in ("train", "test"):
+        (tmp_path / split).mkdir()
+        for number, unit in enumerate((0.3, 7, 4000)):
+            np.save(tmp_path / split / f"{number}.npy", unit * image)
+    data = DataSet.read(tmp_path, (16, 16), 4)
+    for scene in (*data.training, *data.test):
+        assert np.sort(scene, None) == pytest.approx(np.sort(image, None) / image.max(), abs=1e-3)
+
+
 def test_small_images_lie_in_a_black_field_from_arrays_as_from_archives(tmp_path):
     digits = np.random.default_rng(0).integers(1, 256, (6, 5, 8), dtype=np.uint8)
     for split in ("train", "test"):

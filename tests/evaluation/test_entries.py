@@ -56,6 +56,8 @@ def test_a_shared_setting_goes_to_the_methods_that_have_it():
         ({"methods": "wiener,model=natural"}, "has no weights"),
         ({"methods": "wiener,model=a/net.safetensors"}, "a model for wiener-net"),
         ({"methods": 3}, "not a method"),
+        ({"methods": {"mine": print, "theirs": "wiener"}}, "describes one method"),
+        ({"limit": True}, "limit is True"),
         ({"models": "galaxy"}, "no model 'galaxy'"),
         ({"snr": float("nan")}, "snr is nan"),
         ({"snr": []}, "snr is"),

@@ -92,3 +92,24 @@ def test_rows_are_not_kept_once_an_instruments_code_has_changed(lab, monkeypatch
     monkeypatch.setattr(Rows, "gain", 2.0)
     with pytest.raises(ss.InputError, match="another operator"):
         ss.evaluate("photos", Interlaced(shape=(32, 32)), "dirty", limit=1, output="out")
+
+
+class Coloured(Interlaced):
+    @property
+    def channels(self):
+        return 3
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        lambda instrument: ss.evaluate("photos", instrument, "wiener"),
+        lambda instrument: ss.train("photos", instrument, steps=1),
+        lambda instrument: ss.stream(simulate=True, instrument=instrument, frames=1),
+        lambda instrument: ss.demo("demo", instrument),
+    ],
+    ids=["evaluate", "train", "stream", "demo"],
+)
+def test_jobs_that_observe_grey_scenes_refuse_several_channels(lab, job):
+    with pytest.raises(ss.InputError, match="has 3 channels"):
+        job(Coloured(shape=(32, 32)))

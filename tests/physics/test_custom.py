@@ -108,6 +108,10 @@ FORMS = {
     "mask as an index": (lambda x: x[:, MASK], None, lambda x: x[MASK]),
     "complex adjoint": (torch.fft.fft2, lambda y: PIXELS * torch.fft.ifft2(y), np.fft.fft2),
     "SciPy functions": (smooth, smooth, smooth),
+    "NumPy's methods": (lambda x: x.astype(float)[:, ::-1], lambda y: y[:, ::-1], lambda x: x[::-1]),
+    "NumPy's products": (lambda x: (REAL @ x.reshape(len(x), -1).T).T, lambda y: y @ REAL, by_real),
+    "NumPy's mask": (lambda x: x * MASK, lambda y: y * MASK, lambda x: x * MASK),
+    "NumPy's adjoint only": (lambda x: x.sum(1), lambda y: y[:, None].repeat(SHAPE[0], axis=1), lambda x: x.sum(0)),
     "array": (REAL, None, by_real),
     "complex array": (COMPLEX, None, by_complex),
     "stack of patterns": (REAL.reshape(-1, *SHAPE), None, by_real),
@@ -137,7 +141,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_measures_and_back_projects_as_its_matrix(form, photograph):
     forward, adjoint, reference = FORMS[form]
-    mine, image = ss.Custom(forward, SHAPE, adjoint=adjoint), photograph(SHAPE)
+    mine, image = ss.Custom(forward, SHAPE, adjoint), photograph(SHAPE)
     frame = ss.simulate(mine, image, snr=None).as_recorded
     assert frame.shape == reference(image).shape
     assert error(frame, reference(image)) < 1e-5
@@ -187,6 +191,8 @@ def convolve(frames):
         (lambda x: 1e14 * x, None, "scale it"),
         (lambda x: x.squeeze(), None, "keep the first axis"),
         (torch.nn.Conv2d(1, 1, 3, bias=False), None, "if it needs channels"),
+        (lambda x: torch.tensor(REAL).float() @ x.flatten(), None, "torch.vmap"),
+        (lambda x: np.sum(x, axis=1), None, "autograd fails.*give adjoint="),
         (smooth, None, "autograd fails.*give adjoint="),
         (lambda x: x + x.flip(1).detach(), None, "autograd is wrong"),
         (torch.fft.fft2, torch.fft.ifft2, "is 0.005208 times the true one"),

@@ -198,6 +198,7 @@ def test_blank_tiny_and_bright_images_train(run, tmp_path):
         ({"method": "wiener"}, "nothing to train"),
         ({"epoch": 3}, "did you mean 'epochs'"),
         ({"minutes": 0}, "minutes"),
+        ({"snr": True}, "snr"),
         ({"snr": (30, 10)}, "lower level first"),
         ({"method": "unet", "layouts": [{"spokes": 5}]}, "one instrument only"),
         ({"recipe": "missing.toml"}, "missing.toml"),

@@ -18,7 +18,7 @@ from sparsight.evaluation.score_table import Row, score_table
 from sparsight.files.image_set import ImageSet, ImageSource
 from sparsight.files.instrument_spec import instrument_files, read_instrument
 from sparsight.files.reading import PathLike
-from sparsight.instruments.base import Instrument, require_instrument
+from sparsight.instruments.base import Instrument, require_grey, require_instrument
 from sparsight.instruments.identity import differences
 from sparsight.instruments.kinds import default_instrument
 from sparsight.metrics import ssim
@@ -154,6 +154,7 @@ def _check_can_score(instrument: Instrument, entries: Sequence[Entry]) -> None:
         raise InputError(
             f"files hold no code, so this {instrument.kind} instrument cannot simulate: give the instrument"
         )
+    require_grey(instrument, "evaluate")
     for entry in entries:
         entry.check(instrument)
         training = entry.model.training if entry.model else None

@@ -16,7 +16,7 @@ MAX_SNR = 120
 
 
 def require_whole(name: str, value: object, least: int) -> int:
-    if not isinstance(value, Integral) or int(value) < least:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} is {value!r}: give a whole number, {least} or more")
     return int(value)
 

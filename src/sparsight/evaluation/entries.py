@@ -105,6 +105,8 @@ def function_name(function: Callable[..., Any]) -> str:
 def _fields(choice: Choice, kind: str) -> dict[str, Any]:
     """Turn any choice into a mapping. In the text `NAME,KEY=VALUE,...`, NAME is the `kind`: the method or the model."""
     if isinstance(choice, Mapping):
+        if not choice.keys() & {"method", "model"} and any(map(callable, choice.values())):
+            raise InputError('a mapping describes one method: give a list of {"method": function, "label": name}')
         return dict(choice)
     # A file may have a comma and an equals sign in its name.
     is_file = isinstance(choice, str) and choice.endswith(".safetensors") and "model=" not in choice

@@ -1,5 +1,6 @@
 """`Instrument`: what the rest of the package may ask of any instrument."""
 
+import os
 from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
@@ -168,10 +169,21 @@ class Instrument(Settings):
 
 
 def require_instrument(given: object) -> None:
+    if isinstance(given, str | os.PathLike):
+        raise InputError(f"the instrument is the name {given}: give the object, read_instrument({str(given)!r})")
     if not isinstance(given, Instrument):
         raise InputError(
             f"the instrument is a {type(given).__name__}: give a Spider, an Interferometer, a SinglePixel or a "
             "Convolution, or wrap your own operator as Custom(operator, shape)"
+        )
+
+
+def require_grey(instrument: Instrument, job: str) -> None:
+    """Refuse an instrument with several channels, for a `job` that simulates its own grey scenes."""
+    if instrument.channels > 1:
+        raise InputError(
+            f"{job} observes grey scenes, and this {instrument.kind} instrument has {instrument.channels} channels: "
+            "give it one, since each channel is reconstructed on its own"
         )
 
 

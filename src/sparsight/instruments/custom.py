@@ -22,8 +22,9 @@ class Custom(Instrument):
     """An instrument whose physics is the user's own linear operator, on images of `shape`.
 
     `forward` is a torch function from images (B, H, W) to real or complex frames (B, ...), whose `adjoint` comes from
-    autograd unless it is given. It may also be a dense or sparse matrix on images flattened by rows, a SciPy
-    `LinearOperator`, an `Operator`, or an object with `A` and `A_adjoint` on images (B, C, H, W), as deepinv's are.
+    autograd unless it is given. It may also be a NumPy function with its `adjoint`, a dense or sparse matrix on images
+    flattened by rows, a SciPy `LinearOperator`, an `Operator`, or an object with `A` and `A_adjoint` on images
+    (B, C, H, W), as deepinv's are.
 
     Files store no code. They hold the shape of a `frame`, and a `digest` of the responses to fixed images, by which the
     same operator is recognised later.
@@ -42,7 +43,7 @@ class Custom(Instrument):
     _probed: "Probed | None" = PrivateAttr(None)
 
     def __init__(
-        self, forward: Any = None, shape: tuple[int, int] | None = None, *, adjoint: Any = None, **stored: Any
+        self, forward: Any = None, shape: tuple[int, int] | None = None, adjoint: Any = None, **stored: Any
     ) -> None:
         if forward is None and "digest" in stored:
             stored["shape"] = shape

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from sparsight.data.result import Result
 from sparsight.errors import InputError
 from sparsight.files.reading import PathLike
-from sparsight.instruments.base import Instrument
+from sparsight.instruments.base import Instrument, require_grey
 from sparsight.instruments.kinds import default_instrument
 from sparsight.live.batching import Record, reconstruct_records
 from sparsight.live.endpoints import Sink, is_address, open_sink, open_source
@@ -132,6 +132,8 @@ def _choose_instrument(given: InstrumentSource | None, model: PathLike | None, s
         raise InputError("frames say nothing of their instrument: give --instrument or a --model file")
     if simulate and instrument.from_pairs:
         raise InputError("an instrument that is known only from pairs cannot be simulated: leave out --simulate")
+    if simulate:
+        require_grey(instrument, "--simulate")
     return instrument
 
 

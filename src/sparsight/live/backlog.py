@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 # A reader that is waiting for input cannot be stopped, but one that is making a frame must not be cut off by the exit.
 _JOIN_SECONDS = 0.2
-# On Windows, Ctrl-C interrupts neither a read nor a wait for a lock. So the main thread only waits, and in short spells.
+# On Windows, Ctrl-C interrupts neither a read nor a wait for a lock. So the main thread only waits, in short spells.
 _CTRL_C_STOPS_READS = sys.platform != "win32"
 WAIT_SECONDS = 0.1
 

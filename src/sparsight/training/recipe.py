@@ -1,6 +1,7 @@
 """A recipe says how a model is trained. Nothing here imports torch."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, Literal, Self
 
 from pydantic import Field, InstanceOf, field_serializer, model_validator
@@ -55,9 +56,10 @@ class Recipe(Settings):
     @model_validator(mode="before")
     @classmethod
     def _one_snr_is_a_range(cls, fields: dict[str, Any]) -> dict[str, Any]:
-        if not isinstance(fields.get("snr"), int | float):
+        given = fields.get("snr")
+        if isinstance(given, bool) or not isinstance(given, Real):
             return fields
-        snr = min(fields["snr"], _MAX_SNR)
+        snr = min(float(given), _MAX_SNR)
         return fields | {"snr": (snr, snr)}
 
     @model_validator(mode="after")

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from sparsight.errors import InputError
 from sparsight.files.image_set import ImageSet
-from sparsight.instruments.base import Instrument
+from sparsight.instruments.base import Instrument, require_grey
 from sparsight.memory import require_memory
 from sparsight.methods.assembly import assemble
 from sparsight.methods.learned.base import TRAINING_BYTES_PER_PIXEL, Batch, LearnedMethod
@@ -81,6 +81,8 @@ def setup_from_images(
         cause = "was trained on pairs" if instrument.from_pairs else "holds only a digest of its operator"
         raise InputError(f"the starting model {cause}, so images cannot be simulated: name the instrument")
     layouts = _layouts(instrument, recipe)
+    for each in (instrument, *layouts):
+        require_grey(each, "training")
     method = build_method(instrument, recipe, parent)
 
     def on_image(done: int) -> None:

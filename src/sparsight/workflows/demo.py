@@ -10,7 +10,7 @@ from sparsight.files.atomic import check_output, output_folder
 from sparsight.files.figures import write_figure
 from sparsight.files.images.input import fit_image, read_image
 from sparsight.files.reading import PathLike
-from sparsight.instruments.base import Instrument
+from sparsight.instruments.base import Instrument, require_grey
 from sparsight.instruments.kinds import default_instrument
 from sparsight.instruments.single_pixel import SinglePixel
 from sparsight.workflows.arguments import InstrumentSource, Progress, as_instrument, input_files, no_progress
@@ -62,6 +62,7 @@ def _compare(
     from sparsight.plots.comparison import Column, comparison_figure
     from sparsight.workflows.instrument_plot import instrument_plot
 
+    require_grey(instrument, "the demonstration")
     snr = instrument.demo_snr if snr is None else snr
     photographs = [read_image(str(files("skimage") / "data" / name)) for name in _PHOTOGRAPHS]
     truths = np.stack([fit_image(photograph, instrument.shape)[0] for photograph in photographs])

@@ -50,13 +50,20 @@ def as_functions(given: Any, adjoint: Any, shape: tuple[int, int]) -> list[Funct
     elif callable(getattr(given, "A", None)):
         ways = _from_deepinv(given.A, getattr(given, "A_adjoint", None))
     elif callable(given):
-        ways = [Functions(given, None)]
+        ways = [Functions(given, None), Functions(_on_arrays(given), None)]
     else:
         raise InputError(
             f"the operator is a {type(given).__name__}: give a torch function, a matrix, a SciPy LinearOperator, an "
             "Operator, or an object with A and A_adjoint"
         )
-    return ways if adjoint is None else [Functions(way.forward, adjoint) for way in ways]
+    if adjoint is None:
+        return ways
+    return [Functions(way.forward, each) for way in ways for each in (adjoint, _on_arrays(adjoint))]
+
+
+def _on_arrays(function: Callable[[np.ndarray], Any]) -> Callable[[Tensor], Any]:
+    """A function that is written for NumPy's arrays, as one of tensors."""
+    return lambda batch: function(batch.numpy())
 
 
 def _from_deepinv(forward: Map, adjoint: Map | None) -> list[Functions]:

@@ -1,6 +1,7 @@
 """What is found out about a user's operator by applying it: its frames, its faults, and a digest."""
 
 import itertools
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -49,7 +50,9 @@ def probe(forward: Any, adjoint: Any, shape: tuple[int, int]) -> Probed:
     # NumPy's legacy generator gives the same numbers in every release, so stored digests stay valid.
     generator = np.random.RandomState(0)
     images = torch.from_numpy(generator.standard_normal((_PROBES, *shape))).float()
-    functions, signature = _find_signature(as_functions(forward, adjoint, shape), images)
+    ways = as_functions(forward, adjoint, shape)
+    functions, signature = _find_signature(ways, images)
+    functions = _find_adjoint([way for way in ways if way.forward is functions.forward], signature)
     operator = FunctionOperator(functions, signature)
 
     responses = operator.measure(images)
@@ -83,9 +86,21 @@ def _find_signature(ways: list[Functions], images: Tensor) -> tuple[Functions, S
         return functions, replace(signature, frame=tuple(frames.shape[1:]), is_complex=frames.is_complex())
     raise InputError(
         f"the operator fails on a batch of real images, a tensor of shape {tuple(images.shape)} "
-        f"({_described(failures[0])}): check shape, and if it needs channels, add them in a function such as "
-        "lambda x: operator(x[:, None])"
+        f"({_described(failures[0])}): check shape, and return one array for the batch; if it takes one image, wrap it "
+        "in torch.vmap, and if it needs channels, add them in a function such as lambda x: operator(x[:, None])"
     ) from failures[0]
+
+
+def _find_adjoint(ways: list[Functions], signature: Signature) -> Functions:
+    """The first of the ways whose adjoint runs. If none does, the dot test reports the failure of the likeliest."""
+    dtype = signature.dtype.to_complex() if signature.is_complex else signature.dtype
+    frames = torch.ones(1, *signature.frame)
+    for functions in ways:
+        with suppress(Exception):
+            if functions.adjoint is not None:
+                call(functions.adjoint, frames, signature.device, dtype)
+            return functions
+    return ways[0]
 
 
 def _require_usable(responses: Tensor) -> None:
