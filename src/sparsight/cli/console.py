@@ -9,7 +9,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any, Protocol, TextIO
 
 from sparsight.errors import visible
@@ -99,6 +99,18 @@ def progress_callback(description: str) -> Iterator[Callable[[int, int, str], No
     """Show a bar that a workflow drives through its `progress` argument."""
     with progress(description, 1) as update:
         yield lambda done, total, status: update(done, status, total)
+
+
+class StageBars(ExitStack):
+    """This shows a bar for each stage of a job in turn. The last one closes when the `with` block ends."""
+
+    stage: str | None = None
+    update: Update
+
+    def start(self, stage: str, total: float = 1) -> None:
+        self.close()
+        self.stage = stage
+        self.update = self.enter_context(progress(stage.capitalize(), total))
 
 
 def _print(text: str, stream: TextIO) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from sparsight.cli.console import progress, say, warn
+from sparsight.cli.console import progress_callback, say, warn
 from sparsight.cli.options import Device, Flag
 from sparsight.errors import InputError
 
@@ -46,7 +46,7 @@ def design(
     key, _, text = (sweep or "").partition("=")
     if sweep is not None and not (text and isinstance(setting_value(f"[{text}]"), list)):
         raise InputError(f"--sweep {sweep}: write a key and its values, such as spokes=25,36,37 or taper=true,false")
-    with progress("Comparing", 1) as update:
+    with progress_callback("Comparing") as progress:
         found = api.design(
             layouts or [],
             images,
@@ -59,7 +59,7 @@ def design(
             seed=seed,
             device=device,
             output=output,
-            progress=update,
+            progress=progress,
         )
     for note in found.warnings:
         warn(note)

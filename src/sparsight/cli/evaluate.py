@@ -1,13 +1,12 @@
 """This is the command `sparsight evaluate`."""
 
 import shlex
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from sparsight.cli.console import Update, counted, progress, say, say_json, warn
+from sparsight.cli.console import StageBars, counted, say, say_json, warn
 from sparsight.cli.options import Device, Flag, Json, Output, parse_settings
 
 if TYPE_CHECKING:
@@ -54,8 +53,7 @@ def evaluate(
     options = {"images": images, "instrument": instrument, "method": method, "model": model, "set": settings}
     options |= {"snr": [f"{each:.15g}" for each in levels]}
     command = _command(options, seed=seed, limit=limit, give_sigma=give_sigma, device=device, output=output)
-    with ExitStack() as stack:
-        bars = _Bars(stack, output, quiet=as_json)
+    with _Bars(output, quiet=as_json) as bars:
         try:
             evaluation = api.evaluate(
                 images,
@@ -88,27 +86,23 @@ def evaluate(
     say(f"Wrote {folder.csv} and {folder.report}")
 
 
-class _Bars:
-    """This shows a progress bar for each stage in turn, and counts the finished `rows`."""
+class _Bars(StageBars):
+    """These bars also count the finished `rows`. Rows that were kept are left out of the time estimate."""
 
-    def __init__(self, stack: ExitStack, output: Path, quiet: bool) -> None:
-        self._stack, self._output, self._quiet = stack, output, quiet
-        self._update: Update | None = None
-        self._stage, self._start = "", 0
-        self.rows = 0
+    def __init__(self, output: Path, quiet: bool) -> None:
+        super().__init__()
+        self._output, self._quiet = output, quiet
+        self._kept = self.rows = 0
 
     def show(self, state: "Progress") -> None:
-        if state.stage != self._stage or self._update is None:
-            self._stack.close()
-            self._stage, self._start = state.stage, state.done
+        if state.stage != self.stage:
+            self._kept = state.done
+            self.start(state.stage, max(1, state.total - state.done))
             if state.done and not self._quiet:
                 say(f"Keeping {state.done:,} of {counted(state.total, 'row')} from an earlier run in {self._output}")
-            self._update = self._stack.enter_context(
-                progress(state.stage.capitalize(), max(1, state.total - state.done))
-            )
         if state.stage == "scoring":
             self.rows = state.done
-        self._update(state.done - self._start, f"{state.done:,} of {state.total:,}")
+        self.update(state.done - self._kept, f"{state.done:,} of {state.total:,}")
 
 
 def _command(first: dict[str, Any], **rest: Any) -> str:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sparsight.cli.console import progress, say, warn
+from sparsight.cli.console import progress_callback, say, warn
 from sparsight.cli.options import Flag, Output
 
 
@@ -27,8 +27,8 @@ def study(
     from sparsight.evaluation.output.wording import interval, table_lines
     from sparsight.evaluation.study import api
 
-    with progress("Studying", 1) as update:
-        found = api.study(recipe, images, output, paper=paper, steps=steps, progress=update)
+    with progress_callback("Studying") as progress:
+        found = api.study(recipe, images, output, paper=paper, steps=steps, progress=progress)
     for text in found.warnings:
         warn(text)
     for case in found.cases:

@@ -1,12 +1,12 @@
 """This is the `sparsight train` command."""
 
-from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from sparsight.cli.console import Update, counted, progress, say, warn
+from sparsight.cli.console import StageBars, counted, say, warn
 from sparsight.cli.log_flags import DEFAULT_LOG, LogFlags
 from sparsight.cli.options import Output, parse_settings
 from sparsight.errors import InputError
@@ -63,7 +63,7 @@ def train(
     named = log_options.applied(None if instrument is None else read_instrument(instrument))
     files = RunFiles(output)
 
-    with ExitStack() as bars:
+    with StageBars() as bars:
         try:
             imager = api.train(
                 images,
@@ -73,7 +73,7 @@ def train(
                 model=parent,
                 recipe=recipe,
                 output=output,
-                progress=_ProgressBars(bars, files.checkpoint).show,
+                progress=partial(_show, bars, files.checkpoint),
                 **options,
             )
         except KeyboardInterrupt:
@@ -84,25 +84,15 @@ def train(
     say(f"Wrote {files.model}, {files.table} and {files.plot}")
 
 
-class _ProgressBars:
-    """This prints a run's notes, and shows a bar for each of its stages. `bars` holds the one that is open."""
-
-    def __init__(self, bars: ExitStack, checkpoint: Path) -> None:
-        self._bars, self._checkpoint = bars, checkpoint
-        self._stage = ""
-        self._update: Update | None = None
-
-    def show(self, state: "Progress") -> None:
-        if state.note:
-            say(state.note)
-        if self._update is None or state.stage != self._stage:
-            self._bars.close()
-            if state.step:
-                say(f"Resuming at step {state.step:,}, {state.seconds / 60:.1f} minutes in, from {self._checkpoint}")
-            self._stage = state.stage
-            self._update = self._bars.enter_context(progress(state.stage.capitalize(), 1))
-        status = f"step {state.step:,}, validation {state.psnr:.2f} dB" if state.stage == "training" else ""
-        self._update(state.done, status)
+def _show(bars: StageBars, checkpoint: Path, state: "Progress") -> None:
+    if state.note:
+        say(state.note)
+    if state.stage != bars.stage:
+        bars.start(state.stage)
+        if state.step:
+            say(f"Resuming at step {state.step:,}, {state.seconds / 60:.1f} minutes in, from {checkpoint}")
+    status = f"step {state.step:,}, validation {state.psnr:.2f} dB" if state.stage == "training" else ""
+    bars.update(state.done, status)
 
 
 def _summarise(method: str, record: dict[str, Any]) -> None:

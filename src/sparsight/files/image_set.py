@@ -13,6 +13,7 @@ from sparsight.files.images.input import fit_image, list_images, read_image
 from sparsight.files.images.pixels import full_scale, luma, over_black, to_unit
 from sparsight.files.images.value_range import has_own_units
 from sparsight.files.reading import PathLike
+from sparsight.instruments.base import to_numpy
 
 # An 8-bit file holds nothing fainter, so an array whose peak is below this is in units of its own.
 _FAINTEST = 1 / 255
@@ -39,9 +40,7 @@ class ImageSet:
             return source
         if isinstance(source, str | os.PathLike):
             paths = list_images(source)
-            # Only the folder's last two names are kept, because models get shared.
-            label = "/".join(Path(source).resolve().parts[1:][-2:])
-            return ImageSet(paths, [path.name for path in paths], label)
+            return ImageSet(paths, [path.name for path in paths], data_name(Path(source)))
         given = list(source) if isinstance(source, list | tuple) else _split_batch(as_array(source))
         if not given:
             raise InputError("there are no images: give at least one")
@@ -83,14 +82,15 @@ class ImageSet:
 ImageSource = PathLike | ArrayLike | Sequence[ArrayLike] | ImageSet
 
 
+def data_name(path: Path) -> str:
+    """What a model records of its training data. Only the last two names are kept, because models get shared."""
+    return "/".join(path.resolve().parts[1:][-2:])
+
+
 def as_array(given: Any) -> np.ndarray:
     """A NumPy array from anything like one, such as a torch tensor that needs a gradient or lies on a GPU."""
-    if hasattr(given, "detach"):
-        # NumPy has no bfloat16.
-        narrow = given.is_floating_point() and given.element_size() < 4
-        return (given.float() if narrow else given).numpy(force=True)
     try:
-        return np.asarray(given)
+        return to_numpy(given)
     except ValueError:
         raise InputError("an image is not a regular array: give all of its rows the same length") from None
 

@@ -80,11 +80,6 @@ def read_model(path: Path) -> Model:
         ) from None
 
 
-def data_name(folder: Path) -> str:
-    """What a model records of its training data. Only the last two names are kept: models get shared."""
-    return "/".join(folder.resolve().parts[1:][-2:])
-
-
 def _shipped_folder(instrument: Instrument | None) -> Path:
     return SHIPPED / (instrument or default_instrument()).weights_family
 

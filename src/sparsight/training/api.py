@@ -8,13 +8,13 @@ import torch
 
 from sparsight import processes
 from sparsight.errors import InputError, TrainingError
-from sparsight.files.image_set import ImageSet, ImageSource
+from sparsight.files.image_set import ImageSet, ImageSource, data_name
 from sparsight.files.instrument_spec import read_toml
 from sparsight.files.pairs import PairSource, read_pairs
 from sparsight.files.reading import PathLike
 from sparsight.instruments.base import Instrument, require_instrument
 from sparsight.instruments.kinds import default_instrument
-from sparsight.methods.models import Model, data_name, find_model, is_name, read_model, write_model
+from sparsight.methods.models import Model, find_model, is_name, read_model, write_model
 from sparsight.methods.reconstructor import Reconstructor
 from sparsight.training.checkpoint import Checkpoint
 from sparsight.training.loop import TrainingLoop

@@ -15,7 +15,7 @@ from sparsight.plots.patterns import PATTERNS_SHOWN, PatternPlot
 def instrument_plot(instrument: Instrument, frame: Observation | None = None) -> InstrumentPlot:
     """Choose the plot and compute its arrays. A `frame`, (1, M), adds its own values, flags and sigmas."""
     samples = instrument.samples()
-    if "u" in samples and "v" in samples:
+    if instrument.is_complex and "u" in samples and "v" in samples:
         return _coverage(instrument, np.stack([samples["u"], samples["v"]], axis=1), frame)
     psf = getattr(instrument, "psf", None)
     if isinstance(psf, np.ndarray) and psf.ndim == 2:
@@ -26,23 +26,15 @@ def instrument_plot(instrument: Instrument, frame: Observation | None = None) ->
 
 
 def _coverage(instrument: Instrument, uv: np.ndarray, frame: Observation | None) -> CoveragePlot:
+    from sparsight.methods.classical.adjoint import psf
+
     if frame is None:
-        return CoveragePlot(uv, _dirty_beam(instrument, None, None))
-    used = slice(None) if frame.flags is None else ~np.broadcast_to(frame.flags, frame.values.shape)[0]
-    beam = _dirty_beam(instrument, frame.sigma, frame.flags)
-    return CoveragePlot(uv[used], beam, np.abs(frame.values[0, used]), frame.sky)
-
-
-def _dirty_beam(instrument: Instrument, sigma: np.ndarray | None, flags: np.ndarray | None) -> np.ndarray:
-    """The dirty image of a point at the centre, with natural weights and a peak of 1."""
-    from sparsight.methods.reconstructor import Reconstructor
-
-    imager = Reconstructor(instrument, "dirty", device="cpu", check=False)
-    assert imager.operator is not None
-    point = np.zeros((1, *instrument.shape), np.float32)
-    point[0, instrument.shape[0] // 2, instrument.shape[1] // 2] = 1
-    beam = imager(imager.operator(point), sigma, flags).image[0]
-    return beam / (np.abs(beam).max() or 1)
+        return CoveragePlot(uv, psf(instrument))
+    sigma, flags = (
+        None if each is None else np.broadcast_to(each, frame.values.shape)[0] for each in (frame.sigma, frame.flags)
+    )
+    used = slice(None) if flags is None else ~flags
+    return CoveragePlot(uv[used], psf(instrument, sigma, flags), np.abs(frame.values[0, used]), frame.sky)
 
 
 def _first_patterns(instrument: Instrument) -> np.ndarray:

@@ -39,7 +39,7 @@ def design(
     seed: int = 0,
     device: str | None = None,
     output: PathLike | None = None,
-    progress: Callable[[float, str], None] = lambda done, status: None,
+    progress: Callable[[int, int, str], None] = lambda done, total, status: None,
 ) -> "Design":
     """Compare SPIDER `layouts` (objects, "spider" or TOML files), or a `sweep` of one's key, on a folder or arrays.
 
@@ -74,15 +74,15 @@ def design(
         total = before_search + (rounds + _ROUNDS_PER_LAYOUT if optimise else 0)
         found = []
         for number, (name, spider) in enumerate(spiders.items()):
-            progress(_ROUNDS_PER_LAYOUT * number / total, name)
+            progress(_ROUNDS_PER_LAYOUT * number, total, name)
             found.append(scorer.score(name, spider))
         if optimise:
             noise = scorer.relative_noise(found[0].scores["sigma"])
             best = optimise_baselines(
-                first, noise, rounds, lambda done: progress((before_search + done) / total, "searching")
+                first, noise, rounds, lambda done: progress(before_search + done, total, "searching")
             )
             name = "optimised (found)" if "optimised" in spiders else "optimised"
-            progress((before_search + rounds) / total, name)
+            progress(before_search + rounds, total, name)
             found.append(scorer.score(name, best))
 
         notes += [f"{layout.name}: {text}" for layout in found for text in layout.scores["warnings"].unique() if text]

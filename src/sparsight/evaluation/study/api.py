@@ -21,7 +21,7 @@ def study(
     *,
     paper: bool = False,
     steps: int | None = None,
-    progress: Callable[[float, str], None] = lambda done, status: None,
+    progress: Callable[[int, int, str], None] = lambda done, total, status: None,
 ) -> "Study":
     """Train the methods of a `recipe`, a TOML file, on equal budgets, and compare them in each of its cases.
 
@@ -52,10 +52,11 @@ def study(
         from sparsight.evaluation.study.training_runs import TrainingRuns
 
         runs, results = TrainingRuns(plan, finished), []
+        total = len(cases) * len(plan.methods)
         for number, case in enumerate(cases):
             data_set, methods = data[case.instrument.shape], []
             for place, method in enumerate(plan.methods):
-                progress((number + place / len(plan.methods)) / len(cases), f"{case.name}: {method.label}")
+                progress(number * len(plan.methods) + place, total, f"{case.name}: {method.label}")
                 methods += runs.results(case, method, data_set)
             results.append(CaseResult(case.name, data_set.test[:EXAMPLES], methods))
 
