@@ -46,7 +46,7 @@ ONE_CHANNEL = {
     "status.csv": "t,CH1,overload\n" + rows("{t},{y},0"),
     "one.lvm": LABVIEW + segment(slice(None)),
     "segments.txt": LABVIEW + segment(slice(32)) + "\n" + segment(slice(32, None)),
-    "german.lvm": (LABVIEW + segment(slice(None))).replace(".", ",").replace("\n", "\r\n"),
+    "german.lvm": (LABVIEW + segment(slice(None))).replace(".", ",").replace("\n", " \r\n"),
 }
 
 

@@ -44,7 +44,7 @@ def without_labview_headers(lines: list[str]) -> tuple[list[str], Mark | None]:
     decimal: Mark | None = None
     in_header = True
     for number, line in enumerate(lines, 1):
-        cells = line.rstrip(separator).split(separator)
+        cells = line.rstrip(f"{separator} ").split(separator)
         if cells[0] == "Decimal_Separator":
             decimal = "comma" if cells[1:] == [","] else "point"
         if cells[0] == "X_Value":
