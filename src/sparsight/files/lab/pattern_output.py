@@ -187,7 +187,7 @@ def _picture(show: Show, placement: Placement, entries: list[tuple[int | None, s
     """Draw the frames of one file on the whole display."""
     frames = [show.frame(*entry) for entry in entries]
     if show.packed:
-        levels = np.zeros((*show.camera.shape, 3), np.uint8)
+        levels: np.ndarray = np.zeros((*show.camera.shape, 3), np.uint8)
         for index, frame in enumerate(frames):
             colour, bit = divmod(index * show.bits, 8)
             levels[..., "RGB".index(_PLANE_COLOURS[colour])] |= frame >> (8 - show.bits) << bit
