@@ -27,6 +27,15 @@ def open_fits(path: Path, whole: bool = False) -> Iterator[fits.HDUList]:
             yield units
 
 
+def fits_kind(units: fits.HDUList) -> str | None:
+    """Name the format of a FITS file's visibilities, if it has some."""
+    if "UV_DATA" in units:
+        return "idi"
+    if units[0].header.get("GROUPS") or "AIPS UV" in units:
+        return "uvfits"
+    return "oifits" if any(unit.name.startswith("OI_") for unit in units) else None
+
+
 def _check_units(file: IO[bytes], whole: bool) -> None:
     """Walk through the headers. astropy loops over whatever count they state, and finds missing data only later."""
     if file.read(6) != b"SIMPLE":

@@ -94,8 +94,7 @@ def _holds_measurements(path: Path, has_instrument: bool) -> bool:
             stored = StoredArray.from_file(path)
             return stored.dtype.kind == "c" or stored.shape[-1:] == (2,)
         if suffix in (".fits", ".fit", ".fts"):
-            from sparsight.files.fits import open_fits
-            from sparsight.files.telescope.opening import fits_kind
+            from sparsight.files.fits import fits_kind, open_fits
 
             with open_fits(path) as units:
                 return fits_kind(units) is not None

@@ -99,6 +99,11 @@ def test_an_ambiguous_table_is_refused_with_its_option(tmp_path, header, rows, o
         ss.read(tmp_path / "t.txt")
 
 
+def test_data_without_noise_get_a_sigma_that_a_solve_can_meet(tmp_path):
+    np.savetxt(tmp_path / "t.txt", np.c_[U, V, point(U, V).real, point(U, V).imag])
+    assert 32 * ss.read(tmp_path / "t.txt", **GRID).sigma == pytest.approx(1e-3)
+
+
 def test_several_files_make_one_frame(uvfits, tmp_path, capsys):
     halves = [uvfits("a.uvfits", rows=slice(300)), uvfits("b.uvfits", rows=slice(300, None))]
     options = {"cell": "0.5arcsec", "size": 48, "errors": "absolute"}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -27,9 +27,6 @@ from sparsight.instruments.identity import differences
 from sparsight.instruments.interferometer import Interferometer, Interferometric
 from sparsight.instruments.spider import Spider
 
-if TYPE_CHECKING:
-    from astropy.io.fits import HDUList
-
 _TABLES_ONLY = ("columns", "uv_unit", "frequency", "sign")
 _TOO_FEW = (
     "its samples are too few, or too alike, for their scatter to show the noise: give --errors absolute if its sigmas "
@@ -41,6 +38,8 @@ _SAME_CENTRE = 0.1
 _OVERSTATED = 2.0
 # True noise makes complex values scatter at most 2.7 times as much as their amplitudes.
 _PHASE_NOISE = 4.0
+# Data without noise scatter only by rounding. No solve fits them more closely than this part of their amplitude.
+_LEAST_NOISE = 1e-3
 
 
 def open_visibilities(
@@ -143,7 +142,7 @@ def _read(path: Path, settings: VisibilitySettings, decimal: Mark | None) -> Vis
         first_bytes(path)
         return read_packed_set(path, settings.source)
 
-    from sparsight.files.fits import open_fits
+    from sparsight.files.fits import fits_kind, open_fits
 
     with open_fits(path, whole=True) as units:
         kind = fits_kind(units)
@@ -155,15 +154,6 @@ def _read(path: Path, settings: VisibilitySettings, decimal: Mark | None) -> Vis
         if kind is None:
             raise InputError("it is a FITS file with no visibilities, such as an image: give UVFITS or OIFITS")
         return resolve_name(f"sparsight.files.telescope.{kind}:read_{kind}")(units, settings.source)
-
-
-def fits_kind(units: "HDUList") -> str | None:
-    """Name the format of a FITS file's visibilities, if it has some."""
-    if "UV_DATA" in units:
-        return "idi"
-    if units[0].header.get("GROUPS") or "AIPS UV" in units:
-        return "uvfits"
-    return "oifits" if any(unit.name.startswith("OI_") for unit in units) else None
 
 
 def _common_sky(
@@ -243,4 +233,4 @@ def _noise_factor(data: Visibilities, settings: VisibilitySettings) -> float:
         factor = 1.5 * of_amplitudes
     if settings.errors is None and data.absolute and _OVERSTATED * factor > 1:
         return 1.0
-    return factor
+    return max(factor, _LEAST_NOISE * float(np.median(np.abs(data.values) / data.sigma)))
