@@ -37,7 +37,7 @@ def test_inspect_takes_files_names_and_objects(desk):
 def test_patterns_writes_frames_and_their_instrument(desk):
     camera, steps = ss.SinglePixel(shape=(4, 8), count=5), []
     files = ss.patterns("scan", camera, blanks=2, display=(40, 20), format="bmp", progress=lambda *s: steps.append(s))
-    assert (files.frame_count, files.scan_length, files.placement.scale, steps[-1][:2]) == (12, 12, 5, (12, 12))
+    assert (files.frame_count, files.scan_length, files.placement.scale, steps[-1][:2]) == (12, 12, (5, 5), (12, 12))
     assert ss.read_instrument(files.instrument).count == 5 and len(files.sequence.read_text().splitlines()) == 13
     with Image.open(files.frames / "0004.bmp") as picture:
         np.testing.assert_array_equal(np.asarray(picture)[::5, ::5], camera.matrix[1] > 0)

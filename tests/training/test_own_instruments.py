@@ -147,9 +147,15 @@ def test_a_run_resumes_despite_rounding_but_not_with_another_operator(images, tm
     assert [step for step in steps if step] == [2, 3, 4]
 
 
-def test_layouts_of_an_operator_are_refused(images):
-    with pytest.raises(ss.InputError, match=r"made of code.*leave layouts out"):
+def test_changes_to_an_operator_are_refused_as_layouts(images):
+    with pytest.raises(ss.InputError, match="give whole instruments"):
         ss.train(images, ss.Custom(binned, SHAPE), layouts=[{"shape": [8, 8]}])
+
+
+def test_whole_instruments_serve_as_layouts(images):
+    main, other = (ss.Custom(lambda x, step=step: x[:, ::step], (16, 16)) for step in (2, 4))
+    imager = ss.train(images, main, layouts=[other], layout_share=1, steps=1, batch=2, stages=2, features=4)
+    assert imager.training["recipe"]["layouts"] == [{"kind": "custom", "shape": [16, 16], "count": 64}]
 
 
 def test_layouts_change_a_point_spread_function(images):

@@ -29,7 +29,7 @@ class Convolution(Instrument):
     binning: PositiveInt = 1
 
     def __init__(self, psf: ArrayLike | None = None, shape: tuple[int, int] | None = None, **fields: Any) -> None:
-        given = {name: value for name, value in (("psf", psf), ("shape", shape)) if value is not None}
+        given: dict[str, Any] = {name: value for name, value in (("psf", psf), ("shape", shape)) if value is not None}
         super().__init__(**given, **fields)
 
     @model_validator(mode="before")

@@ -24,10 +24,10 @@ KINDS: dict[str, type[Instrument]] = {
 # Only Python and training make these, so messages do not suggest them.
 _NOT_WRITTEN_BY_HAND = ("custom", "unknown")
 
-Kind = TypeVar("Kind", bound=type[Instrument])
+Kind = TypeVar("Kind", bound=Instrument)
 
 
-def register(instrument_class: Kind) -> Kind:
+def register(instrument_class: type[Kind]) -> type[Kind]:
     """Let files name a subclass of `Instrument` by the default of its `kind`. This serves as a class decorator."""
     kind = instrument_class.model_fields["kind"].default
     if not isinstance(kind, str):

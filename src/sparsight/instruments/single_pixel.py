@@ -198,7 +198,7 @@ class SinglePixel(Instrument, Scan):
         if not self.is_hadamard:
             return None
         if self.order is None:
-            return ordering(self.patterns, self.shape)[: self.count]
+            return ordering(str(self.patterns), self.shape)[: self.count]
         return self.order[: self.count] if self.order.ndim == 2 else from_natural(self.order[: self.count], self.shape)
 
     @property
