@@ -132,10 +132,6 @@ class SinglePixel(Instrument, Scan):
         return resolve_name(f"sparsight.physics.{family}")(self, settings or TransformSettings())
 
     @property
-    def default_method(self) -> str:
-        return "wiener-net" if self.is_hadamard else "wiener"
-
-    @property
     def design_digest(self) -> str:
         nominal = self.nominal
         patterns = nominal.matrix.astype(np.float16) if nominal.walsh is None else nominal.walsh.astype(np.int64)

@@ -95,7 +95,9 @@ class WienerNetSettings(TransformSettings):
     prior_slope: float = Field(
         1.25, gt=0.5, le=3, description="the exponent of the prior's spectrum (fixed by the model)"
     )
-    error_widening: float | None = Field(None, gt=0, description="a factor on the error map (fixed by the model)")
+    own_error: float = Field(
+        0.1, gt=0, description="the error that the networks add to an exact image, over its contrast"
+    )
     brightness_limits: tuple[float, float] = Field((-1.2, 2.0), description=_LIMITS)
     noise_limits: tuple[float, float] | None = Field(None, description=_LIMITS)
     coverage_limits: tuple[float, float] | None = Field(None, description=_LIMITS)

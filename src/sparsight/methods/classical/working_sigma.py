@@ -17,7 +17,7 @@ def working_sigma(physics: Physics, frames: Frames) -> tuple[Tensor, str | None]
     if sigma is None:
         # Only now is the filter set up, since it may take a factorisation.
         wiener = physics.wiener(exact=False)
-        sigma, source = wiener.estimate_noise(frames, *subtract_level(wiener, frames))
+        sigma, source, _ = wiener.estimate_noise(frames, *subtract_level(wiener, frames))
     precision, values = frames.precision(), frames.values
     if not values.is_complex():
         # Patterns without a sign share one large response to the mean, which says nothing of the signal.

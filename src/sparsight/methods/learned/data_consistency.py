@@ -41,7 +41,7 @@ class WienerSteps(nn.Module):
     """Each step is the Wiener filter on the residual. The networks are told whether that filter is blocky."""
 
     # The settings of a model that states none.
-    defaults = {"error_widening": 1.0, "noise_limits": (-2.0, 2.0), "coverage_limits": (-2.5, 1.5)}  # noqa: RUF012
+    defaults = {"noise_limits": (-2.0, 2.0), "coverage_limits": (-2.5, 1.5)}  # noqa: RUF012
 
     def __init__(self, wiener: WienerFilter) -> None:
         super().__init__()
@@ -75,9 +75,7 @@ class DiagonalSteps(nn.Module):
     modes stay in the processor's cache, however many samples there are in all.
     """
 
-    # Training crops are resampled, and so have less detail beyond an interferometer's reach than photographs at their
-    # own scale do. On held-out ones the error map needs this widening.
-    defaults = {"error_widening": 1.09, "noise_limits": (-3.0, 2.5), "coverage_limits": (-1.0, 1.5)}  # noqa: RUF012
+    defaults = {"noise_limits": (-3.0, 2.5), "coverage_limits": (-1.0, 1.5)}  # noqa: RUF012
 
     def __init__(
         self, physics: Physics, wiener: WienerFilter, overlap: OverlapWeights, settings: WienerNetSettings

@@ -10,6 +10,7 @@ from sparsight.methods.learned.data_consistency import Consistency, DiagonalStep
 from sparsight.methods.learned.stages import MULTIPLE, ErrorHead, Stage
 from sparsight.methods.learned.tiles import padded
 from sparsight.methods.table import WienerNetSettings
+from sparsight.methods.wiener.error_map import learned_error_map
 from sparsight.methods.wiener.nonnegative import needs_constraint, nonnegative_estimate, with_constraint
 from sparsight.physics.base import Physics
 from sparsight.physics.frames import Estimate, Frames, any_or_recording
@@ -78,10 +79,14 @@ class WienerNet(LearnedMethod):
                 inputs = [image, step]
             change, features = stage([padded(each, self._whole_tiles) for each in inputs], conditions, features)
             image = image.add(self._cropped(change), alpha=_ERROR)
-        std = self._cropped(self.network.error(features)).clamp(-10.0, 7.0).exp()
+        std = _ERROR * self._cropped(self.network.error(features)).clamp(-10.0, 7.0).exp()
         if self.training:
-            return posterior.estimate(image, std * _ERROR)
-        return self._fitted(posterior, image, std.mul_(_ERROR * (self.settings.error_widening or 1)))
+            return posterior.estimate(image, std)
+        # Where the data leave less error than the networks add, the Wiener estimate takes a share of the image.
+        share = (1 - posterior.assumed_budget.fine / self.settings.own_error**2).clamp(min=0)
+        if any_or_recording(share > 0):
+            image = image.lerp(consistency.start, share[..., None])
+        return self._fitted(posterior, image, learned_error_map(std, posterior.error_budget, share))
 
     def _conditions(self, consistency: Consistency) -> Tensor:
         """What the networks are told of each frame, (B, 4), held within the range that they were trained on."""

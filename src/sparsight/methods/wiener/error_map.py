@@ -1,30 +1,43 @@
-"""An error map for the Wiener estimate.
+"""Error maps from the posterior.
 
-Under its stationary prior the error is the same everywhere. In real scenes it gathers at edges and in texture, so the
-map adds the local strength of the finest detail that was recovered.
+Under its stationary prior the posterior's variance is the same everywhere. In real scenes the contrast varies from place
+to place, and the detail that is lost varies with it.
 """
 
 import math
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
+from sparsight.physics.wiener.error_budget import ErrorBudget
+
 _LARGEST_CELL = 4
+# The share of the lost detail that may lie anywhere, because it left no trace in the image.
+_UNSEEN = 0.3
+# A scene's fine error may be this many times the posterior's, whose contrast is only an estimate.
+_MOST_OVER_POSTERIOR = 1.3
 
 
-def error_map(image: Tensor, measured: Tensor, factors: tuple[float, float]) -> Tensor:
-    """The std (B, H, W) of images in the unit prior's units, which have `measured` degrees of freedom, (B, 1).
-
-    The `factors` weigh the prior's power in what was not measured, and the local detail.
-    """
-    pixels = image[0].numel()
-    measured = measured.clamp(1.0, float(pixels))[..., None]
-    # Measured numbers go to the lowest frequencies first, and the prior's power beyond the nth falls as n^-1/4.
-    unmeasured = (max(image.shape[1:]) / 256) ** 0.5 * (measured**-0.25 - (2 * pixels) ** -0.25)
-    pixels_per_mode = pixels / measured
-    even = (factors[0] * unmeasured * pixels_per_mode).minimum(2 * unmeasured)
-    std = (even + factors[1] * _local_detail(image) * pixels_per_mode).sqrt_()
+def error_map(image: Tensor, budget: ErrorBudget) -> Tensor:
+    """The std (B, H, W) of Wiener images in the unit prior's units."""
+    broad, lost, noise = (part[..., None] for part in budget)
+    detail = _local_detail(image)
+    local_contrast = _UNSEEN + (1 - _UNSEEN) * detail / (detail.mean((1, 2), keepdim=True) + 1e-30)
+    std = (broad + noise + lost * local_contrast).sqrt_()
     return functional.interpolate(std[:, None], image.shape[1:], mode="bilinear")[:, 0]
+
+
+def learned_error_map(forecast: Tensor, budget: ErrorBudget, wiener_share: Tensor) -> Tensor:
+    """The std (B, H, W) of images from a network, and with a share, (B, 1), of the Wiener estimate.
+
+    The network's own `forecast` says where the fine error lies. The posterior bounds its size, and adds the broad error,
+    which a network cannot see.
+    """
+    variance = forecast.square()
+    bounded = (_MOST_OVER_POSTERIOR * budget.fine / variance.mean((1, 2))[:, None]).clamp(max=1)
+    even = budget.broad + wiener_share * budget.fine
+    return torch.addcmul(even[..., None], ((1 - wiener_share) * bounded)[..., None], variance).sqrt_()
 
 
 def _local_detail(image: Tensor) -> Tensor:

@@ -29,5 +29,4 @@ class Wiener(Method):
         if self._solver is not None:
             return nonnegative_estimate(self._solver, posterior)
         image = posterior.mean()
-        measured = self.wiener.degrees_of_freedom(posterior.typical_noise, frames.unflagged)
-        return posterior.estimate(image, error_map(image, measured, self.wiener.error_factors))
+        return posterior.estimate(image, error_map(image, posterior.error_budget))

@@ -26,9 +26,7 @@ def nonnegative_estimate(solver: NonNegativeSolver, posterior: Posterior) -> Est
     """Each frame's most probable non-negative image. It is plausible if it explains the data."""
     fits = [solver(posterior, frame) for frame in range(len(posterior.values))]
     image, chi2, converged = (torch.stack(each) for each in zip(*fits, strict=True))
-    wiener, contrast = posterior.wiener, posterior.contrast[..., None]
-    measured = wiener.degrees_of_freedom(posterior.noise, posterior.frames.unflagged)
-    std = contrast * error_map(image / contrast, measured, wiener.error_factors)
+    std = posterior.contrast[..., None] * error_map(image, posterior.error_budget)
     return replace(posterior.estimate(image), image=image, std=std, converged=converged, plausible=chi2 <= _MOST_CHI2)
 
 

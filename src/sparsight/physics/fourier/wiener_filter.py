@@ -17,7 +17,6 @@ class _VisibilityFilter(WienerFilter):
     measures_brightness = False
     # A few short baselines hold nearly all the power, so this is already above the noise of most data.
     first_noise_share = 1e-3
-    error_factors = (0.0014, 0.167)
 
 
 class FactorisedFilter(EigenFilter, _VisibilityFilter):

@@ -3,6 +3,7 @@
 import numpy as np
 from torch import Tensor
 
+from sparsight.instruments.walsh import walsh_functions
 from sparsight.linalg.linear_maps import Constant
 from sparsight.linalg.separable import MatrixAxis, Separable
 from sparsight.physics.hadamard.transform import Hadamard
@@ -28,6 +29,12 @@ class WalshCovariance:
             for profiles, fine, coarse in zip(prior.profiles, prior.bases, bases, strict=True)
         )
         self._spectrum = Constant((down.T @ across)[..., None])
+        # The share of each cosine in each Walsh function, along each axis.
+        self._shares = [
+            Constant(np.square(walsh_functions(np.arange(len(basis)), len(basis)) @ basis.T) / len(basis))
+            for basis in bases
+        ]
+        self._places = Constant(walsh @ [width, 1])
 
     def __call__(self, values: Tensor) -> Tensor:
         return self._filtered(values, self._spectrum.like(values))
@@ -35,6 +42,12 @@ class WalshCovariance:
     def inverse(self, values: Tensor, noise: Tensor) -> Tensor:
         """`(A C A' + noise)⁻¹ values`, for even noise, (B, 1)."""
         return self._filtered(values, (self._spectrum.like(values) + noise[:, 0]).reciprocal())
+
+    def inverse_diagonal(self, noise: Tensor) -> Tensor:
+        """The diagonal of that inverse, (B, M): one over the variance with which the other readings predict each."""
+        down, across = (shares.like(noise) for shares in self._shares)
+        inverse = (self._spectrum.like(noise)[..., 0] + noise[..., None]).reciprocal()
+        return (down @ inverse @ across.T).flatten(1).index_select(1, self._places.like(noise))
 
     def _filtered(self, values: Tensor, gains: Tensor) -> Tensor:
         return self._patterns(self._cosines.synthesise(self._cosines.analyse(self._patterns.adjoint(values)) * gains))

@@ -10,15 +10,10 @@ from torch import Tensor
 from sparsight.instruments.single_pixel import SinglePixel
 from sparsight.linalg.operator import Operator
 from sparsight.physics.base import Physics
-from sparsight.physics.hadamard.covariance import WalshCovariance
 from sparsight.physics.hadamard.transform import Hadamard
 from sparsight.physics.hadamard.wiener_filter import DiagonalWalshFilter, WalshFilter
 from sparsight.physics.wiener.filter import WienerFilter
-from sparsight.physics.wiener.matrix_filter import MatrixFilter
 from sparsight.physics.wiener.prior import Prior
-
-# Up to this many elements of the pattern matrix, factorising it takes about a second, and makes each frame quicker.
-_FACTORISED = 2**23
 
 
 class HadamardPhysics(Physics):
@@ -43,13 +38,9 @@ class HadamardPhysics(Physics):
         return Hadamard(self._walsh, self.instrument.shape)
 
     def _build_filter(self, prior: Prior, exact: bool) -> WienerFilter:
-        operator, factorised = self.operator, None
         if not exact:
-            return DiagonalWalshFilter(operator, prior, self._walsh)
-        covariance = WalshCovariance(self._walsh, operator.shape, prior)
-        if not covariance.complete and operator.count * math.prod(operator.shape) <= _FACTORISED:
-            factorised = MatrixFilter(operator, prior, self.instrument.matrix)
-        return WalshFilter(operator, prior, self._walsh, covariance, factorised)
+            return DiagonalWalshFilter(self.operator, prior, self._walsh)
+        return WalshFilter(self.operator, prior, self._walsh, lambda: self.instrument.matrix)
 
     @cached_property
     def inverse_weights(self) -> Callable[[Tensor], Tensor]:

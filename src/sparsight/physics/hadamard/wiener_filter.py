@@ -1,5 +1,6 @@
 """The Wiener filters of Hadamard patterns, for which `A C A'` is nearly diagonal."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from sparsight.instruments.walsh import walsh_functions
 from sparsight.linalg.conjugate_gradients import conjugate_gradients
-from sparsight.linalg.linear_maps import Constant
+from sparsight.linalg.linear_maps import Constant, apply_linear
 from sparsight.linalg.operator import Operator
 from sparsight.physics.frames import Frames
 from sparsight.physics.hadamard.covariance import WalshCovariance
@@ -16,13 +17,15 @@ from sparsight.physics.hadamard.flat_regions import FlatRegions
 from sparsight.physics.wiener.evidence import EvidenceGrid
 from sparsight.physics.wiener.filter import Filtered, WienerFilter
 from sparsight.physics.wiener.hyperparameters import NoiseEstimate
+from sparsight.physics.wiener.matrix_filter import MatrixFilter
 from sparsight.physics.wiener.points import bounded_by_points
 from sparsight.physics.wiener.posterior import Posterior
 from sparsight.physics.wiener.prior import Prior
 
 _ITERATIONS = 500
-# The factor by which the noise of the flattest regions may be wrong, and the least that it is taken to be.
-_LOCAL_ERROR, _LEAST_SIGMA = 1.08, 1e-9
+_ROUGH_TOLERANCE = 1e-2
+# Up to this many elements of the pattern matrix, factorising it takes about a second, and makes each frame quicker.
+_FACTORISED = 2**23
 # The readings' fourth moment over the prior's. Fewer than one training photograph in a hundred exceed it.
 _UNLIKE_A_PHOTOGRAPH = 6.0
 
@@ -30,7 +33,8 @@ _UNLIKE_A_PHOTOGRAPH = 6.0
 class DiagonalWalshFilter(WienerFilter):
     """It takes each reading as independent, which is nearly free and gives blocky images.
 
-    `walsh` is (M, 2): each pattern's sign changes down and across.
+    `walsh` is (M, 2): each pattern's sign changes down and across. Only the other readings can tell what a flagged or
+    noisier one should have been, so such frames take the readings of the exact filter's image.
     """
 
     direct = True
@@ -41,23 +45,70 @@ class DiagonalWalshFilter(WienerFilter):
         # The white pattern measures the level, and says nothing of the contrast.
         super().__init__(operator, prior, variances * np.where(walsh.any(axis=1), 1, 1e-9))
         self._reading_variances, self._flat_regions = Constant(variances), FlatRegions.find(operator, walsh)
+        self._walsh, self._pixels = walsh, operator.shape[0] * operator.shape[1]
+        # Orthogonal patterns amplify no rounding errors.
+        self.least_noise = 1e-4 * self.noise_floor
 
     def __call__(self, values: Tensor, noise: Tensor, unflagged: Tensor | None) -> Filtered:
-        variances, pixels = self._reading_variances.like(noise), self.operator.shape[0] * self.operator.shape[1]
-        kept = values if unflagged is None else values * unflagged
-        return Filtered(self.operator.adjoint(kept * (variances / pixels / (variances + noise))))
+        variances = self._reading_variances.like(noise)
+        readings, converged = values * (variances / (variances + noise)), None
+        if unflagged is not None or noise.shape[1] > 1:
+            weights, converged = self._solve_readings(values, noise, unflagged, _ROUGH_TOLERANCE)
+            own = self._weights(noise, unflagged)
+            readings = readings.where((own == own[:, :1]).all(1, keepdim=True), self._covariance(weights))
+        return Filtered(self.operator.adjoint(readings / self._pixels), converged)
+
+    def _solve_readings(
+        self, values: Tensor, noise: Tensor, unflagged: Tensor | None, tolerance: float
+    ) -> tuple[Tensor, Tensor]:
+        """`(A C A' + N)⁻¹ values` by conjugate gradients, and which frames converged. It is differentiable."""
+        covariance, noise = self._covariance, noise.detach()
+        # The preconditioner is the inverse for even noise, with each reading scaled for its own.
+        variances, typical = self._reading_variances.like(noise), noise.median(1, keepdim=True).values
+        mask = 1 if unflagged is None else unflagged
+        scales = mask * ((variances + typical) / (variances + noise)).sqrt()
+        converged = torch.ones_like(noise[:, 0], dtype=torch.bool)
+
+        def inverse(right: Tensor) -> Tensor:
+            solution = conjugate_gradients(
+                lambda weights: covariance(weights).addcmul_(noise, weights) * mask,
+                right * mask,
+                lambda residual: covariance.inverse(residual * scales, typical) * scales,
+                tolerance**2 * self.operator.count,
+                _ITERATIONS,
+            )
+            converged.logical_and_(solution.converged)
+            return solution.x
+
+        return apply_linear(values, inverse, inverse), converged
+
+    @cached_property
+    def _covariance(self) -> WalshCovariance:
+        return WalshCovariance(self._walsh, self.operator.shape, self.prior)
 
     def misfit(self, values: Tensor, noise: Tensor, unflagged: Tensor | None) -> Tensor:
         residual = values * torch.reciprocal(1 + self._reading_variances.like(noise) / noise)
         return residual if unflagged is None else residual * unflagged
 
+    def error_parts(self, noise: Tensor, unflagged: Tensor | None) -> Tensor:
+        """Each pattern covers the whole field, so the error of a flagged or noisier reading is the same everywhere."""
+        if unflagged is None and noise.shape[1] == 1:
+            return super().error_parts(noise, None)
+        typical = noise.median(1, keepdim=True).values
+        predicted = (1 / self._covariance.inverse_diagonal(typical) - typical).clamp(min=self.least_noise)
+        own, usual = (1 / (1 / predicted + weights) for weights in (self._weights(noise, unflagged), 1 / typical))
+        broad, lost, passed = super().error_parts(typical, None).unbind(1)
+        excess = (own - usual).sum(1) / self._pixels**2
+        return torch.stack([broad + excess.clamp(min=0), lost, passed], dim=1)
+
     def estimate_noise(self, frames: Frames, level: Tensor, centred: Tensor) -> NoiseEstimate:
-        found = self._evidence.noise(centred, None, frames.unflagged)
-        if self._flat_regions is not None:
-            # The evidence is the more precise where noise dominates, and far the less elsewhere.
-            local = self._flat_regions.sigma(centred, frames.unflagged) + _LEAST_SIGMA
-            bounded = found.sigma.maximum(local / _LOCAL_ERROR).minimum(local * _LOCAL_ERROR)
-            found = NoiseEstimate(found.sigma.where(local.isnan(), bounded), "evidence and flat regions")
+        if self._flat_regions is None:
+            found = self._evidence.noise(centred, None, frames.unflagged)
+        else:
+            sigmas = self._flat_regions.sigmas(centred, frames.unflagged)
+            if frames.unflagged is not None and sigmas.isnan().any():
+                sigmas = self._evidence.noise(centred, None, frames.unflagged).sigma.where(sigmas.isnan(), sigmas)
+            found = NoiseEstimate(sigmas[0], "flat regions", sigmas[1])
         return bounded_by_points(found, self, centred, frames.unflagged)
 
     def check_against_prior(self, posterior: Posterior) -> Tensor:
@@ -75,21 +126,15 @@ class DiagonalWalshFilter(WienerFilter):
 
 
 class WalshFilter(DiagonalWalshFilter):
-    """Its images come from the whole of `A C A'`: at once if the patterns fill a grid or are `factorised`."""
+    """Its images come from the whole of `A C A'`: at once if the patterns fill a grid or are few enough to factorise."""
 
     blocky = False
 
-    def __init__(
-        self,
-        operator: Operator,
-        prior: Prior,
-        walsh: np.ndarray,
-        covariance: WalshCovariance,
-        factorised: WienerFilter | None,
-    ) -> None:
+    def __init__(self, operator: Operator, prior: Prior, walsh: np.ndarray, patterns: Callable[[], np.ndarray]) -> None:
         super().__init__(operator, prior, walsh)
-        self._covariance, self._factorised = covariance, factorised
-        self.direct = covariance.complete or factorised is not None
+        small = not self._covariance.complete and operator.count * self._pixels <= _FACTORISED
+        self._factorised = MatrixFilter(operator, prior, patterns()) if small else None
+        self.direct = self._covariance.complete or small
 
     def __call__(self, values: Tensor, noise: Tensor, unflagged: Tensor | None) -> Filtered:
         covariance, even = self._covariance, unflagged is None and noise.shape[1] == 1
@@ -97,18 +142,8 @@ class WalshFilter(DiagonalWalshFilter):
             return self._factorised(values, noise, None)
         if even and covariance.complete:
             return Filtered(self._image_of_weights(covariance.inverse(values, noise)))
-        # The preconditioner is the inverse for even noise, with each reading scaled for its own.
-        variances, typical = self._reading_variances.like(noise), noise.median(1, keepdim=True).values
-        mask = 1 if unflagged is None else unflagged
-        scales = mask * ((variances + typical) / (variances + noise)).sqrt()
-        solution = conjugate_gradients(
-            lambda weights: covariance(weights).addcmul_(noise, weights) * mask,
-            values * mask,
-            lambda residual: covariance.inverse(residual * scales, typical) * scales,
-            self.tolerance**2 * self.operator.count,
-            _ITERATIONS,
-        )
-        return Filtered(self._image_of_weights(solution.x), solution.converged)
+        weights, converged = self._solve_readings(values, noise, unflagged, self.tolerance)
+        return Filtered(self._image_of_weights(weights), converged)
 
 
 def _reading_variances(walsh: np.ndarray, prior: Prior) -> np.ndarray:

@@ -12,7 +12,8 @@ from sparsight.linalg.conjugate_gradients import conjugate_gradients
 from sparsight.linalg.linear_maps import Constant, Map, apply_linear, complex_rows, power, probe_generator, real_rows
 from sparsight.linalg.operator import Operator
 from sparsight.physics.frames import Frames
-from sparsight.physics.wiener.hyperparameters import NoiseEstimate, noise_from_misfit, scored_contrast
+from sparsight.physics.wiener.error_budget import ErrorSimulation
+from sparsight.physics.wiener.hyperparameters import NoiseEstimate, misses_level, noise_from_misfit, scored_contrast
 from sparsight.physics.wiener.prior import Prior
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 _NOISE_FLOOR = 1e-6
 _ITERATIONS = 2000
 _PROBES = 16
+# Flags on at most this share of the samples, and of their power, hardly change the error of an image that is mostly lost.
+_FEW_FLAGS, _LITTLE_POWER = 0.05, 0.25
 
 
 class Filtered(NamedTuple):
@@ -49,8 +52,6 @@ class WienerFilter:
     blocky = False
     # Whether the samples measure the mean brightness far better than anything else.
     measures_brightness = True
-    # Factors on the two terms of the error map. With them ±1.645 std holds 90 % of the pixels of training photographs.
-    error_factors = (0.023, 0.14)
     # The noise's share of the data's power at which a search for sigma starts. From above, the early solves are cheap,
     # and a search that the data cannot settle ends on the safe side.
     first_noise_share = 0.5
@@ -61,7 +62,7 @@ class WienerFilter:
         self.operator, self.prior, self.variances = operator, prior, Constant(variances)
         self.reals_per_sample = 1 + operator.is_complex
         self.mean_variance = float(variances.mean())
-        self.noise_floor = _NOISE_FLOOR * self.mean_variance
+        self.noise_floor = self.least_noise = _NOISE_FLOOR * self.mean_variance
         self._flat = Constant(real_rows(operator(np.ones((1, *operator.shape)))).cpu().numpy())
 
     def __call__(self, values: Tensor, noise: Tensor, unflagged: Tensor | None) -> Filtered:
@@ -88,6 +89,29 @@ class WienerFilter:
         count = (variances / (variances + typical)).sum(1, keepdim=True)
         return count if unflagged is None else count * unflagged.mean(1, keepdim=True)
 
+    def error_parts(self, noise: Tensor, unflagged: Tensor | None) -> Tensor:
+        """The parts of each frame's `ErrorBudget`, (B, 3)."""
+        if self.direct and unflagged is None and noise.shape[1] == 1:
+            return self._errors.tabulated(noise)
+        flags = [None] * len(noise) if unflagged is None else unflagged
+        return torch.stack([self._frame_error_parts(*each) for each in zip(noise, flags, strict=True)])
+
+    def _frame_error_parts(self, noise: Tensor, unflagged: Tensor | None) -> Tensor:
+        if unflagged is not None and self._hardly_matter(unflagged == 0):
+            unflagged = None
+        if self.direct and unflagged is None and (noise == noise[0]).all():
+            return self._errors.tabulated(noise[None, :1])[0]
+        return self._errors.simulated(noise, unflagged)
+
+    def _hardly_matter(self, flags: Tensor) -> bool:
+        variances, pixels = self.variances.like(flags.float()), math.prod(self.operator.shape)
+        few = flags.float().mean() <= _FEW_FLAGS and variances[flags].sum() <= _LITTLE_POWER * variances.sum()
+        return not flags.any() or bool(few and self.reals_per_sample * len(flags) <= pixels / 2)
+
+    @cached_property
+    def _errors(self) -> ErrorSimulation:
+        return ErrorSimulation(self)
+
     def estimate_noise(self, frames: Frames, level: Tensor, centred: Tensor) -> NoiseEstimate:
         """Each frame's sigma, taken to be even, from its values less those of a flat image at `level`."""
         if frames.unflagged is None:
@@ -113,6 +137,11 @@ class WienerFilter:
     def check_against_prior(self, posterior: "Posterior") -> Tensor | None:
         """Where any data fit some image: whether the prior could have drawn each frame's, (B,)."""
         return None
+
+    @cached_property
+    def blind(self) -> bool:
+        """Whether its samples barely respond to a flat image."""
+        return bool(misses_level(self, Frames(self.operator(torch.ones(1, *self.operator.shape)))))
 
     def flat(self, like: Tensor) -> Tensor:
         """The samples of an image of ones, (1, M)."""

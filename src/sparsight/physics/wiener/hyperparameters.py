@@ -25,10 +25,14 @@ _TINY = 1e-12
 
 
 class NoiseEstimate(NamedTuple):
-    """Each frame's sigma, (B, 1), and the name of the estimator."""
+    """Each frame's sigma, (B, 1), and the name of the estimator.
+
+    Where too large a sigma would harm the image far more than too small a one, the filter works to a `cautious` one.
+    """
 
     sigma: Tensor
     source: str
+    cautious: Tensor | None = None
 
 
 def subtract_level(wiener: "WienerFilter", frames: Frames) -> tuple[Tensor, Tensor]:
@@ -37,15 +41,22 @@ def subtract_level(wiener: "WienerFilter", frames: Frames) -> tuple[Tensor, Tens
     This and `scored_contrast` treat samples as independent. The Wiener filter repairs what that loses, and in return
     flagging a sample is the same as deleting it.
     """
-    flat, variances = wiener.flat(frames.values), wiener.variances.like(frames.values.real)
-    weights = (variances + _TYPICAL_NOISE * wiener.mean_variance).reciprocal()
-    if frames.sigma is not None and frames.sigma.shape[1] > 1:
-        weights = weights * _reliability(frames.sigma, frames.unflagged)
-    if frames.unflagged is not None:
-        weights = weights * frames.unflagged
+    flat, weights = wiener.flat(frames.values), _level_weights(wiener, frames)
     level = fit_level(frames.values, flat, weights, _LEVEL_PRECISION)
     centred = frames.values - level * flat
     return level, centred if frames.unflagged is None else centred * frames.unflagged
+
+
+def misses_level(wiener: "WienerFilter", frames: Frames) -> Tensor:
+    """Which frames, (B, 1), leave the level more uncertain than the scene's contrast is large."""
+    return (_level_weights(wiener, frames) * power(wiener.flat(frames.values))).sum(1, keepdim=True) < 1
+
+
+def _level_weights(wiener: "WienerFilter", frames: Frames) -> Tensor:
+    weights = (wiener.variances.like(frames.values.real) + _TYPICAL_NOISE * wiener.mean_variance).reciprocal()
+    if frames.sigma is not None and frames.sigma.shape[1] > 1:
+        weights = weights * _reliability(frames.sigma, frames.unflagged)
+    return weights if frames.unflagged is None else weights * frames.unflagged
 
 
 def reliable_mean(per_sample: Tensor, frames: Frames, sigma: Tensor) -> Tensor:

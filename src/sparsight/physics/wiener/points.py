@@ -29,7 +29,8 @@ def bounded_by_points(
     if torch.compiler.is_exporting():
         return found
     bound = _noise_beside_points(wiener.operator, wiener.flat(centred)[0], centred, unflagged)
-    return found._replace(sigma=found.sigma.minimum(bound))
+    cautious = None if found.cautious is None else found.cautious.minimum(bound)
+    return found._replace(sigma=found.sigma.minimum(bound), cautious=cautious)
 
 
 @torch.no_grad()

@@ -1,10 +1,19 @@
 """The Gaussian posterior of a batch of frames, whose mean is `x = m + C A' (A C A' + N)⁻¹ (y − A m)`."""
 
+from functools import cached_property
+
 from torch import Tensor
 
-from sparsight.physics.frames import Estimate, Frames
+from sparsight.physics.frames import Estimate, Frames, any_or_recording
+from sparsight.physics.wiener.error_budget import ErrorBudget
 from sparsight.physics.wiener.filter import Filtered, PartialFilter, WienerFilter
-from sparsight.physics.wiener.hyperparameters import reliable_mean, subtract_level
+from sparsight.physics.wiener.hyperparameters import misses_level, reliable_mean, subtract_level
+
+# Where no sample measures the level, this share of the pixels is taken to be black. The level is then as uncertain as
+# this many contrasts.
+_BLACK, _LEVEL_ERROR = 0.02, 0.7
+# Photographs vary this much more than the prior expects in their broadest shapes, relative to their detail.
+_BROAD_EXCESS = 1.4
 
 
 class Posterior:
@@ -17,16 +26,46 @@ class Posterior:
     def __init__(self, wiener: WienerFilter, frames: Frames, sigma: Tensor | None = None) -> None:
         self.wiener, self.frames = wiener, frames
         self.level, centred = subtract_level(wiener, frames)
-        self._sigma_source = None
+        self._sigma_source, cautious = None, None
         sigma = frames.sigma if sigma is None else sigma
         if sigma is None:
-            sigma, self._sigma_source = wiener.estimate_noise(frames, self.level, centred)
+            sigma, self._sigma_source, cautious = wiener.estimate_noise(frames, self.level, centred)
         self.contrast = wiener.estimate_contrast(frames, self.level, centred, sigma)
         self.values = centred / self.contrast
-        self.noise = (sigma / self.contrast).square().clamp(min=wiener.noise_floor)
-        self.typical_noise = reliable_mean(self.noise.log(), frames, sigma).exp() if sigma.shape[1] > 1 else self.noise
+        self.noise = self._likely_noise = self._in_own_units(sigma)
         self.sigma = self.contrast * self.noise.sqrt()
+        if cautious is not None:
+            self.noise = self._in_own_units(cautious)
+        self.typical_noise = reliable_mean(self.noise.log(), frames, sigma).exp() if sigma.shape[1] > 1 else self.noise
         self._converged: Tensor | None = None
+        self._level_variance: Tensor | float = 0.0
+        if wiener.measures_brightness and (frames.unflagged is not None or wiener.blind):
+            self._guess_level(misses_level(wiener, frames))
+
+    def _in_own_units(self, sigma: Tensor) -> Tensor:
+        return (sigma / self.contrast).square().clamp(min=self.wiener.least_noise)
+
+    def _guess_level(self, missed: Tensor) -> None:
+        """Light is not negative, and most scenes have a part that is nearly black."""
+        if any_or_recording(missed):
+            pixels = self.mean().flatten(1)
+            black = pixels.topk(int(_BLACK * pixels.shape[1]) + 1, largest=False).values[:, -1:]
+            self.level = self.level - missed * self.contrast * black
+            self._level_variance = missed * _LEVEL_ERROR**2
+
+    @cached_property
+    def error_budget(self) -> ErrorBudget:
+        """The variance that the data leave in a pixel."""
+        return self._budget_at(self._likely_noise)
+
+    @property
+    def assumed_budget(self) -> ErrorBudget:
+        """The same at the `noise` that the filter works to, which may be a cautious one."""
+        return self.error_budget if self.noise is self._likely_noise else self._budget_at(self.noise)
+
+    def _budget_at(self, noise: Tensor) -> ErrorBudget:
+        broad, lost, passed = self.wiener.error_parts(noise, self.frames.unflagged).split(1, dim=1)
+        return ErrorBudget(_BROAD_EXCESS * broad + self._level_variance, lost, passed)
 
     def mean(self, partial: PartialFilter | None = None) -> Tensor:
         """The posterior mean, (B, H, W), given all the samples, or only those of a `partial` filter."""
