@@ -64,7 +64,7 @@ class WienerSteps(nn.Module):
         depth = posterior.level / posterior.contrast
         below_zero = (-functional.avg_pool2d(start[:, None], cell).amin((2, 3)) - depth - _MARGIN).clamp(min=0)
         depth = depth + _LOWERING * below_zero
-        return Consistency(start, step, noise, coverage, -0.5 if self._wiener.blocky else 0.5, depth)
+        return Consistency(start, step, noise, coverage, -0.5 if posterior.wiener.blocky else 0.5, depth)
 
 
 class DiagonalSteps(nn.Module):

@@ -56,7 +56,7 @@ class WienerNet(LearnedMethod):
 
     def forward(self, frames: Frames) -> Estimate:
         with torch.autocast(frames.values.device.type, enabled=False):
-            posterior = Posterior(self.wiener, frames)
+            posterior = Posterior(self.wiener if frames.even else self.wiener.exact, frames)
         if self.training or (solver := self.physics.nonnegative_solver) is None:
             return self._unrolled(posterior)
         # The networks would take the ghosts of an inexact model for the scene.

@@ -1,8 +1,8 @@
 """A Hadamard camera's noise, from the flattest parts of its image.
 
 The readings' spectrum cannot tell noise from fine texture. But texture gathers in places, and noise is everywhere. So
-the image's finest Haar details are taken as a Gaussian scale mixture (Wainwright and Simoncelli 2000): in a small window
-their variance is `noise + texture`, and the texture is log-normal from window to window.
+the image's finest Haar details are taken as a Gaussian scale mixture: in a small window their variance is
+`noise + texture`, and the texture is log-normal from window to window.
 """
 
 from functools import cache
@@ -16,7 +16,7 @@ from sparsight.linalg.linear_maps import Constant
 from sparsight.linalg.operator import Operator
 
 # A grid serves if it has so many cells a side, and this share of the patterns in each of its finest bands is measured.
-_SMALLEST, _MEASURED = 16, 0.75
+_SMALLEST, _MEASURED = 16, 0.1
 # So many windows a side give sigma to a few per cent.
 _MOST_WINDOWS = 16
 # Neighbouring windows and bands share their texture, so each counts as this much of an independent one.
@@ -25,7 +25,7 @@ _INDEPENDENCE = 0.5
 # The hypotheses, relative to the mean square of the diagonal details: the noise; the mean and the deviation of the
 # texture's logarithm; and how much stronger texture is in the upright and level details.
 _NOISES = np.exp(np.r_[np.arange(-18, -3, 1.0), np.arange(-3, 0.3, 0.1)])
-_MEANS, _DEVIATIONS, _RATIOS = np.arange(-9, 1, 0.6), (1, 1.6, 2.3, 3.2), (3, 5, 9)
+_MEANS, _DEVIATIONS, _RATIOS = np.arange(-9, 1, 0.6), (0.5, 1.2, 2, 3), (2.5, 4.5, 9)
 # The logarithms of a window's mean square at which the likelihood is tabulated.
 _STEP = 0.5
 _LEVELS = np.arange(-14, 5.1, _STEP)
@@ -84,7 +84,7 @@ class FlatRegions:
 
 
 def _histograms(energies: Tensor) -> Tensor:
-    """How many of the diagonal windows lie at each level, and then how many of the others, shared between neighbours."""
+    """How many of the diagonal windows lie at each level, and then of the others, shared between neighbours."""
     places = ((energies.clamp(min=1e-30).log() - _LEVELS[0]) / _STEP).clamp(0, len(_LEVELS) - 1.001)
     below = places.floor()
     above, counts = places - below, places.new_zeros(*places.shape[:2], len(_LEVELS))

@@ -38,9 +38,8 @@ class HadamardPhysics(Physics):
         return Hadamard(self._walsh, self.instrument.shape)
 
     def _build_filter(self, prior: Prior, exact: bool) -> WienerFilter:
-        if not exact:
-            return DiagonalWalshFilter(self.operator, prior, self._walsh)
-        return WalshFilter(self.operator, prior, self._walsh, lambda: self.instrument.matrix)
+        kind = WalshFilter if exact else DiagonalWalshFilter
+        return kind(self.operator, prior, self._walsh, lambda: self.instrument.matrix)
 
     @cached_property
     def inverse_weights(self) -> Callable[[Tensor], Tensor]:

@@ -23,7 +23,8 @@ from sparsight.physics.wiener.posterior import Posterior
 from sparsight.physics.wiener.prior import Prior
 
 _ITERATIONS = 500
-_ROUGH_TOLERANCE = 1e-2
+# The share of the readings in which the prior expects least, and whose power is therefore a bound on the noise.
+_WEAKEST = 0.1
 # Up to this many elements of the pattern matrix, factorising it takes about a second, and makes each frame quicker.
 _FACTORISED = 2**23
 # The readings' fourth moment over the prior's. Fewer than one training photograph in a hundred exceed it.
@@ -33,54 +34,30 @@ _UNLIKE_A_PHOTOGRAPH = 6.0
 class DiagonalWalshFilter(WienerFilter):
     """It takes each reading as independent, which is nearly free and gives blocky images.
 
-    `walsh` is (M, 2): each pattern's sign changes down and across. Only the other readings can tell what a flagged or
-    noisier one should have been, so such frames take the readings of the exact filter's image.
+    `walsh` is (M, 2): each pattern's sign changes down and across. `patterns` gives them as images.
     """
 
     direct = True
     blocky = True
 
-    def __init__(self, operator: Operator, prior: Prior, walsh: np.ndarray) -> None:
+    def __init__(self, operator: Operator, prior: Prior, walsh: np.ndarray, patterns: Callable[[], np.ndarray]) -> None:
         variances = _reading_variances(walsh, prior)
         # The white pattern measures the level, and says nothing of the contrast.
         super().__init__(operator, prior, variances * np.where(walsh.any(axis=1), 1, 1e-9))
         self._reading_variances, self._flat_regions = Constant(variances), FlatRegions.find(operator, walsh)
         self._walsh, self._pixels = walsh, operator.shape[0] * operator.shape[1]
+        self._patterns, self._weakest = patterns, Constant(1.0 * (variances <= np.quantile(variances, _WEAKEST)))
         # Orthogonal patterns amplify no rounding errors.
         self.least_noise = 1e-4 * self.noise_floor
 
     def __call__(self, values: Tensor, noise: Tensor, unflagged: Tensor | None) -> Filtered:
         variances = self._reading_variances.like(noise)
-        readings, converged = values * (variances / (variances + noise)), None
-        if unflagged is not None or noise.shape[1] > 1:
-            weights, converged = self._solve_readings(values, noise, unflagged, _ROUGH_TOLERANCE)
-            own = self._weights(noise, unflagged)
-            readings = readings.where((own == own[:, :1]).all(1, keepdim=True), self._covariance(weights))
-        return Filtered(self.operator.adjoint(readings / self._pixels), converged)
+        kept = values if unflagged is None else values * unflagged
+        return Filtered(self.operator.adjoint(kept * (variances / self._pixels / (variances + noise))))
 
-    def _solve_readings(
-        self, values: Tensor, noise: Tensor, unflagged: Tensor | None, tolerance: float
-    ) -> tuple[Tensor, Tensor]:
-        """`(A C A' + N)⁻¹ values` by conjugate gradients, and which frames converged. It is differentiable."""
-        covariance, noise = self._covariance, noise.detach()
-        # The preconditioner is the inverse for even noise, with each reading scaled for its own.
-        variances, typical = self._reading_variances.like(noise), noise.median(1, keepdim=True).values
-        mask = 1 if unflagged is None else unflagged
-        scales = mask * ((variances + typical) / (variances + noise)).sqrt()
-        converged = torch.ones_like(noise[:, 0], dtype=torch.bool)
-
-        def inverse(right: Tensor) -> Tensor:
-            solution = conjugate_gradients(
-                lambda weights: covariance(weights).addcmul_(noise, weights) * mask,
-                right * mask,
-                lambda residual: covariance.inverse(residual * scales, typical) * scales,
-                tolerance**2 * self.operator.count,
-                _ITERATIONS,
-            )
-            converged.logical_and_(solution.converged)
-            return solution.x
-
-        return apply_linear(values, inverse, inverse), converged
+    @cached_property
+    def exact(self) -> WienerFilter:
+        return WalshFilter(self.operator, self.prior, self._walsh, self._patterns) if self.blocky else self
 
     @cached_property
     def _covariance(self) -> WalshCovariance:
@@ -108,8 +85,15 @@ class DiagonalWalshFilter(WienerFilter):
             sigmas = self._flat_regions.sigmas(centred, frames.unflagged)
             if frames.unflagged is not None and sigmas.isnan().any():
                 sigmas = self._evidence.noise(centred, None, frames.unflagged).sigma.where(sigmas.isnan(), sigmas)
+            sigmas = sigmas.minimum(self._most_noise(centred, frames.unflagged))
             found = NoiseEstimate(sigmas[0], "flat regions", sigmas[1])
         return bounded_by_points(found, self, centred, frames.unflagged)
+
+    def _most_noise(self, centred: Tensor, unflagged: Tensor | None) -> Tensor:
+        """The root mean square of the weakest readings, plus its standard error."""
+        weakest = self._weakest.like(centred)[None] if unflagged is None else self._weakest.like(centred) * unflagged
+        count = weakest.sum(1, keepdim=True)
+        return (((centred.square() * weakest).sum(1, keepdim=True) + 1e-30) / count * (1 + (2 / count).sqrt())).sqrt()
 
     def check_against_prior(self, posterior: Posterior) -> Tensor:
         standardised = posterior.values.square() / (self.variances.like(posterior.noise) + posterior.noise)
@@ -126,12 +110,13 @@ class DiagonalWalshFilter(WienerFilter):
 
 
 class WalshFilter(DiagonalWalshFilter):
-    """Its images come from the whole of `A C A'`: at once if the patterns fill a grid or are few enough to factorise."""
+    """Its images come from the whole of `A C A'`: at once if the patterns fill a grid, or are few."""
 
     blocky = False
+    tolerance = 1e-3
 
     def __init__(self, operator: Operator, prior: Prior, walsh: np.ndarray, patterns: Callable[[], np.ndarray]) -> None:
-        super().__init__(operator, prior, walsh)
+        super().__init__(operator, prior, walsh, patterns)
         small = not self._covariance.complete and operator.count * self._pixels <= _FACTORISED
         self._factorised = MatrixFilter(operator, prior, patterns()) if small else None
         self.direct = self._covariance.complete or small
@@ -142,8 +127,25 @@ class WalshFilter(DiagonalWalshFilter):
             return self._factorised(values, noise, None)
         if even and covariance.complete:
             return Filtered(self._image_of_weights(covariance.inverse(values, noise)))
-        weights, converged = self._solve_readings(values, noise, unflagged, self.tolerance)
-        return Filtered(self._image_of_weights(weights), converged)
+        noise = noise.detach()
+        # The preconditioner is the inverse for even noise, with each reading scaled for its own.
+        variances, typical = self._reading_variances.like(noise), noise.median(1, keepdim=True).values
+        mask = 1 if unflagged is None else unflagged
+        scales = mask * ((variances + typical) / (variances + noise)).sqrt()
+        converged = torch.ones_like(noise[:, 0], dtype=torch.bool)
+
+        def inverse(right: Tensor) -> Tensor:
+            solution = conjugate_gradients(
+                lambda weights: covariance(weights).addcmul_(noise, weights) * mask,
+                right * mask,
+                lambda residual: covariance.inverse(residual * scales, typical) * scales,
+                self.tolerance**2 * self.operator.count,
+                _ITERATIONS,
+            )
+            converged.logical_and_(solution.converged)
+            return solution.x
+
+        return Filtered(self._image_of_weights(apply_linear(values, inverse, inverse)), converged)
 
 
 def _reading_variances(walsh: np.ndarray, prior: Prior) -> np.ndarray:

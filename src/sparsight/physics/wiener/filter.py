@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _NOISE_FLOOR = 1e-6
 _ITERATIONS = 2000
 _PROBES = 16
-# Flags on at most this share of the samples, and of their power, hardly change the error of an image that is mostly lost.
+# Flags on at most this share of the samples, and of their power, hardly add to the error of an undersampled image.
 _FEW_FLAGS, _LITTLE_POWER = 0.05, 0.25
 
 
@@ -69,6 +69,11 @@ class WienerFilter:
         """The images for values (B, M). It is differentiable in them."""
         white, converged = self._solve(values, self._weights(noise.detach(), unflagged), self.tolerance)
         return Filtered(self._image_of(white), converged)
+
+    @cached_property
+    def exact(self) -> "WienerFilter":
+        """Itself, or the filter that it stands in for. Only that can tell what a flagged sample should have been."""
+        return self
 
     def misfit(self, values: Tensor, noise: Tensor, unflagged: Tensor | None) -> Tensor:
         """The values less the samples of their filtered image, (B, M). It is zero under flags."""
