@@ -1,5 +1,6 @@
 """Measurements together with the instrument that took them."""
 
+import copy
 import math
 from dataclasses import dataclass
 
@@ -77,6 +78,30 @@ class Observation:
     def as_recorded(self) -> np.ndarray:
         """The values with each frame in its recorded shape, such as a picture's (..., H, W)."""
         return self.instrument.as_recorded(self.values)
+
+    @property
+    def uneven(self) -> np.ndarray:
+        """Which frames have flags, or sigmas that differ from sample to sample, (frames,)."""
+        uneven = np.zeros(self.values.shape[:-1], bool)
+        if self.flags is not None:
+            uneven |= np.atleast_1d(self.flags).any(axis=-1)
+        if self.sigma is not None and self.sigma.ndim:
+            uneven |= (self.sigma != self.sigma[..., :1]).any(axis=-1)
+        return uneven.ravel()
+
+    def frame(self, number: int) -> "Observation":
+        """One of its frames, or one channel of a frame, counted along all the leading axes."""
+        place, one = np.unravel_index(number, self.values.shape[:-1]), copy.copy(self)
+        for name in ("values", "sigma", "flags"):
+            if (array := getattr(self, name)) is not None:
+                setattr(one, name, np.broadcast_to(array, self.values.shape)[place])
+        return one
+
+    def without(self, outliers: np.ndarray, offset: float) -> "Observation":
+        """A copy with the `outliers` flagged too, and an `offset` taken from its values."""
+        cleaned = copy.copy(self)
+        cleaned.values, cleaned.flags = self.values - offset, outliers | (False if self.flags is None else self.flags)
+        return cleaned
 
     def _refuse(self, bad: np.ndarray, cause: str, first_frame: int) -> None:
         if self.flags is not None:

@@ -15,14 +15,14 @@ class Result:
     estimated; `chi2` is the mean of |residual / sigma|² over unflagged samples. Both are NaN where the method neither
     was given a sigma nor estimates one. `fits` is false where the method found that no image explains the data.
     `seconds` is the time of the whole call. `plausible` is false where the data are unlike any that the instrument
-    would give.
+    would give, or carry no image. It is None if they were not checked.
 
     An image that is only a weighted adjoint has its `weighting` and robustness. `sigma_source` says where sigma came
     from: "given", or the name of the estimator.
 
     With several channels `cube` is (..., channels, H, W), `image` is its mean, and the entries for each frame have a
-    last axis of channels. `gains` and `outliers`, each (..., M), and `notes` hold what a method found in the data.
-    They are None if it does not look.
+    last axis of channels. `gains` and `outliers`, each (..., M), each frame's `offset`, and `notes` hold what was found
+    in the data. They are None if the method does not look.
     """
 
     image: np.ndarray
@@ -34,10 +34,11 @@ class Result:
     seconds: float
     method: str
     fits: bool | np.ndarray = True
-    plausible: bool | np.ndarray = True
+    plausible: bool | np.ndarray | None = None
     weighting: tuple[Literal["natural", "uniform", "robust"], float] | None = None
     sigma_source: str | None = None
     cube: np.ndarray | None = None
     gains: np.ndarray | None = None
     outliers: np.ndarray | None = None
+    offset: float | np.ndarray | None = None
     notes: tuple[str, ...] | None = None

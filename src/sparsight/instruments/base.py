@@ -30,8 +30,6 @@ class Instrument(Settings):
 
     # The class of its `physics`, which is imported on use because it needs torch.
     physics_class: ClassVar[str] = "sparsight.physics.base:Physics"
-    # Which shipped weights and training recipes suit it.
-    weights_family: ClassVar[Literal["general", "camera", "interferometer"]] = "general"
     # Whether its scenes are usually compact sources on an empty sky, and not a filled field.
     empty_sky: ClassVar[bool] = False
     # Whether it was learned from pairs, and so stands for any instrument of the same sizes.
@@ -69,6 +67,11 @@ class Instrument(Settings):
     @property
     def default_method(self) -> str:
         return "wiener-net"
+
+    @property
+    def weights_family(self) -> Literal["general", "camera", "interferometer"]:
+        """Which shipped weights and training recipes suit it."""
+        return "general"
 
     @property
     def is_complex(self) -> bool:

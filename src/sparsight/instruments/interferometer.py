@@ -20,7 +20,6 @@ class Interferometric(Instrument):
     """The base of instruments that sample an image's Fourier transform at the points `uv`."""
 
     physics_class: ClassVar[str] = "sparsight.physics.fourier.physics:FourierPhysics"
-    weights_family: ClassVar = "interferometer"
     sample_name: ClassVar[str] = "visibilities"
 
     if TYPE_CHECKING:
@@ -28,6 +27,10 @@ class Interferometric(Instrument):
         @property
         def uv(self) -> np.ndarray:
             """The samples' coordinates, (M, 2), in radians per pixel."""
+
+    @property
+    def weights_family(self) -> Literal["interferometer"]:
+        return "interferometer"
 
     @property
     def is_complex(self) -> bool:

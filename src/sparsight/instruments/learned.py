@@ -25,7 +25,6 @@ class Learned(Instrument, Scan):
 
     physics_class: ClassVar[str] = "sparsight.physics.matrix:MatrixPhysics"
     from_pairs: ClassVar[bool] = True
-    weights_family: ClassVar = "camera"
     sample_name: ClassVar[str] = "readings"
 
     kind: Literal["unknown"] = "unknown"
@@ -63,6 +62,10 @@ class Learned(Instrument, Scan):
     def physics(self, settings: TransformSettings | None = None) -> "Physics":
         """Its physics is that of the matrix alone, so the values that it simulates need no offset or gain."""
         return Instrument.physics(self.model_copy(update={"offset": None, "gain": None}), settings)
+
+    @property
+    def weights_family(self) -> Literal["camera"]:
+        return "camera"
 
     @property
     def count(self) -> int:

@@ -38,7 +38,6 @@ class SinglePixel(Instrument, Scan):
     `perturbation` the standard deviation of Gaussian errors in all of them. `seed` fixes whatever is random.
     """
 
-    weights_family: ClassVar = "camera"
     sample_name: ClassVar[str] = "readings"
     demo_snr: ClassVar[float] = 10.0
 
@@ -130,6 +129,10 @@ class SinglePixel(Instrument, Scan):
     def physics(self, settings: TransformSettings | None = None) -> "Physics":
         family = "hadamard.physics:HadamardPhysics" if self.is_hadamard else "matrix:MatrixPhysics"
         return resolve_name(f"sparsight.physics.{family}")(self, settings or TransformSettings())
+
+    @property
+    def weights_family(self) -> Literal["general", "camera"]:
+        return "camera" if self.nominal.is_hadamard else "general"
 
     @property
     def design_digest(self) -> str:

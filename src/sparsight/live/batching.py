@@ -77,8 +77,8 @@ def _solve_batch(imager: "Reconstructor", records: list[Record], sigma: float | 
         batch = imager(np.stack([frame.values for frame in frames]), sigma)
     except InputError:
         return None
-    # One frame whose units lie outside float32's range makes every image float64.
-    if batch.image.dtype != np.float32:
+    # One frame whose units lie outside float32's range makes every image float64, and a note is about the whole call.
+    if batch.image.dtype != np.float32 or batch.notes:
         return None
     return [_one_frame(imager, batch, index) for index in range(len(records))]
 
@@ -98,5 +98,5 @@ def _read(record: Record, instrument: Instrument) -> _Rows:
 
 def _one_frame(imager: "Reconstructor", batch: Result, index: int) -> Result:
     fields = {name: rows[index] for name, rows in vars(batch).items() if isinstance(rows, np.ndarray)}
-    warnings = imager.warnings(fields["converged"], fields["fits"], fields["plausible"]) if batch.warnings else ()
+    warnings = imager.warnings(fields) if batch.warnings else ()
     return replace(batch, warnings=warnings, **fields)

@@ -62,7 +62,7 @@ class Viewer:
             "clock": newest.clock,
             "shape": f"{height},{width}",
             "chi2": np.ravel(result.chi2)[-1],
-            "plausible": int(np.all(result.plausible)),
+            "plausible": int(result.plausible is None or np.all(result.plausible)),
             "size": len(records[0]),
         }
         return Response(b"".join(records), headers={f"x-{key}": str(value) for key, value in facts.items()})

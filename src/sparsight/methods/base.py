@@ -23,6 +23,8 @@ class Method(nn.Module):
 
     # Whether it takes frames in their own units, as a method that has learned those must.
     keeps_units: ClassVar[bool] = False
+    # Whether its residual is noise wherever the data are right, so that outliers stand out of it.
+    fits_to_noise: ClassVar[bool] = False
     # How many times the usual memory it needs for a pixel, by which batches are made smaller.
     memory_factor: ClassVar[int] = 1
 

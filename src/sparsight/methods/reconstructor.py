@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,17 +16,15 @@ from sparsight.data.result import Result
 from sparsight.errors import InputError
 from sparsight.instruments.base import Instrument, require_instrument, to_numpy
 from sparsight.instruments.identity import differences
-from sparsight.linalg.linear_maps import power
 from sparsight.linalg.operator import Operator
 from sparsight.memory import require_memory
 from sparsight.methods.assembly import assemble
+from sparsight.methods.checks.api import MOST_CHI2, choose_check
 from sparsight.methods.devices import choose_device
 from sparsight.methods.models import DEFAULT_MODEL, Model, find_model, is_name, read_model, write_model
 from sparsight.methods.replay import Replay
+from sparsight.methods.solver import Solved, Solver
 from sparsight.methods.table import find_method
-from sparsight.methods.wiener.data_check import check_estimate, check_frames
-from sparsight.physics.frames import Estimate, Frames, normalise
-from sparsight.physics.wiener.filter import WienerFilter
 
 ModelSource = str | os.PathLike[str] | Model
 
@@ -37,8 +36,8 @@ class Reconstructor:
     """Turns an instrument's frames into images.
 
     `model` is the name of shipped weights or a model file; a file also supplies the method and the instrument where
-    those are not given. `device` defaults to CUDA if there is one. Without `check`, the data are
-    not tested against the instrument. Other keywords are the method's settings.
+    those are not given. `device` defaults to CUDA if there is one. Without `check`, the data are taken as they
+    are, with no search for outliers or an offset. Other keywords are the method's settings.
     """
 
     def __init__(
@@ -73,17 +72,9 @@ class Reconstructor:
         # How the weights were made; None for a method that has none.
         self.training = None if stored is None else stored.training
         replayable = self.module.wiener is not None and self.module.wiener.replayable
-        self._run = Replay(self.module) if replayable and self.device.type == "cuda" else self.module
+        run = Replay(self.module) if replayable and self.device.type == "cuda" else self.module
         self._check = check and find_method(self.method).checked
-        self._checking_filter = self._filter_for_check()
-
-    def _filter_for_check(self) -> WienerFilter | None:
-        """The Wiener filter that checks the data of a method that has none of its own, where one is cheap."""
-        if not self._check or self.module.wiener is not None or self.physics is None or not self.physics.cheap_to_check:
-            return None
-        # The check needs an accurate transform, whatever the method's.
-        physics = self.instrument.physics() if self.settings.changed_transform else self.physics
-        return physics.wiener(exact=False)
+        self._solver = Solver(self.module, run, choose_check(self.module) if self._check else None, self.device)
 
     def __call__(
         self, values: Observation | ArrayLike, sigma: ArrayLike | None = None, flags: ArrayLike | None = None
@@ -91,33 +82,35 @@ class Reconstructor:
         """Reconstruct one frame, a batch of them, or an `Observation`. Without a `sigma`, the method estimates one."""
         start = time.perf_counter()
         observation = self._observation(values, sigma, flags)
-        count, size = observation.frames, self.frames_per_pass
-        pixels = self.instrument.shape[0] * self.instrument.shape[1]
+        count, pixels = observation.frames, self.instrument.shape[0] * self.instrument.shape[1]
         require_memory(8 * count * pixels, f"{count:,} images", "pass fewer frames a call, or use the command line")
-
-        columns: dict[str, np.ndarray] = {}
-        notes: list[str] = []
-        for first in range(0, count, size):
-            part = slice(first, first + size)
-            found, estimate = self._solve(observation, part)
-            notes += estimate.notes
-            if count <= size:
-                columns = found
-                break
-            for name, rows in found.items():
-                if name not in columns:
-                    columns[name] = np.empty((count, *rows.shape[1:]), rows.dtype)
-                columns[name][part] = rows
+        first, *others = self._parts(observation)
+        solved = self._solver(observation, first)
+        if others:
+            empty = {name: np.zeros((count, *rows.shape[1:]), rows.dtype) for name, rows in solved.columns.items()}
+            whole = Solved(empty, (), solved.sigma_source)
+            whole.put(first, solved)
+            for part in others:
+                whole.put(part, self._solver(observation, part))
+            solved = whole
 
         return Result(
-            **self._shaped(columns, observation.values.shape[:-1]),
-            warnings=self.warnings(columns["converged"], columns["fits"], columns["plausible"]),
-            notes=tuple(dict.fromkeys(notes)) or None,
-            sigma_source=estimate.sigma_source if observation.sigma is None else "given",
+            **self._shaped(solved.columns, observation.values.shape[:-1]),
+            warnings=self.warnings(solved.columns),
+            notes=(*dict.fromkeys(solved.notes), *_fault_notes(solved.columns)) or None,
+            sigma_source=solved.sigma_source if observation.sigma is None else "given",
             weighting=self.module.weighting,
             method=self.method,
             seconds=time.perf_counter() - start,
         )
+
+    def _parts(self, observation: Observation) -> list[slice | np.ndarray]:
+        """The frames of each pass. Those with flags or uneven sigmas take other solvers, so they go apart."""
+        count, size = observation.frames, self.frames_per_pass
+        if count == 1 or (uneven := observation.uneven).all() or not uneven.any():
+            return [slice(first, first + size) for first in range(0, count, size)]
+        groups = np.flatnonzero(~uneven), np.flatnonzero(uneven)
+        return [rows[first : first + size] for rows in groups for first in range(0, len(rows), size)]
 
     def _shaped(self, columns: dict[str, np.ndarray], leading: tuple[int, ...]) -> dict[str, Any]:
         """The fields of a `Result`, from arrays with a row for each frame and channel."""
@@ -131,8 +124,9 @@ class Reconstructor:
             fields["std"] = None if fields["std"] is None else fields["std"].mean(axis=-3)
         return fields
 
-    def warnings(self, converged: np.ndarray, fits: np.ndarray, plausible: np.ndarray) -> tuple[str, ...]:
-        """The texts for some frames' verdicts."""
+    def warnings(self, verdicts: Mapping[str, np.ndarray]) -> tuple[str, ...]:
+        """The texts for some frames, from the array fields of their `Result`."""
+        converged, fits = verdicts["converged"], verdicts["fits"]
         warnings, count = [], converged.size
         if failed := np.count_nonzero(~converged & fits):
             remedy = "raise iterations" if hasattr(self.settings, "iterations") else "check the flags and sigmas"
@@ -142,8 +136,14 @@ class Reconstructor:
                 f"{self.method} found no image that fits the data (check sigma, the instrument and the calibration) "
                 f"on {failed} of {count} frames"
             )
-        if (failed := np.count_nonzero(~plausible)) and self.physics is not None:
-            warnings.append(f"{self.physics.implausible} on {failed} of {count} frames")
+        if "plausible" in verdicts:
+            if (failed := np.count_nonzero(~verdicts["plausible"] & fits)) and self.physics is not None:
+                warnings.append(f"{self.physics.implausible} on {failed} of {count} frames")
+        elif self._check and (failed := np.count_nonzero(verdicts["chi2"] > MOST_CHI2)):
+            warnings.append(
+                f"the {self.method} image misses the data by far more than sigma (check sigma and the instrument, or "
+                f"try another method) on {failed} of {count} frames"
+            )
         return tuple(warnings)
 
     @property
@@ -192,51 +192,19 @@ class Reconstructor:
         recorded = given is not None and len(frame) > 1 and np.shape(given)[-len(frame) :] == frame
         return self.instrument.rows(to_numpy(given)) if recorded else given
 
-    @torch.inference_mode()
-    def _solve(self, observation: Observation, part: slice) -> tuple[dict[str, np.ndarray], Estimate]:
-        """The array fields of a `Result` for some of the frames, and the estimate that they come from."""
-        frames, scale = normalise(observation, part, self.device, self.module.keeps_units)
-        estimate: Estimate = self._run(frames)
-        # Noise-free data are judged by the noise that the method assumed.
-        noise_free = observation.sigma is not None and not observation.sigma.any()
-        sigma = estimate.sigma if frames.sigma is None or noise_free else frames.sigma
-        residual = None if sigma is None else self._residual(frames, estimate)
-
-        found = {"sigma": np.full(len(scale), np.nan), "chi2": np.full(len(scale), np.nan)}
-        if sigma is not None and residual is not None:
-            chi2 = frames.mean(power(residual) / sigma.square())[:, 0].double().cpu().numpy()
-            typical = sigma if sigma.shape[1] == 1 else frames.mean(sigma.square()).sqrt()
-            found["sigma"] = typical[:, 0].double().cpu().numpy() * scale[:, 0] / self.instrument.typical_gain
-            found["chi2"] = np.where(scale[:, 0] == 0, 0 * chi2, chi2)
-        plausible = self._plausible(frames, estimate, residual)
-        for name, verdicts in (("converged", estimate.converged), ("fits", estimate.fits), ("plausible", plausible)):
-            found[name] = np.ones(len(scale), bool) if verdicts is None else verdicts.cpu().numpy()
-        for name, findings in (("gains", estimate.gains), ("outliers", estimate.outliers)):
-            if findings is not None:
-                found[name] = findings.cpu().numpy()
-        # Images are float32 unless their units lie outside its range.
-        in_range = ((scale == 0) | (np.abs(np.log10(scale + 1e-300)) < 30)).all()
-        factor = scale[..., None].astype(np.float32 if in_range else np.float64)
-        for name, maps in (("image", estimate.image), ("std", estimate.std)):
-            if maps is not None:
-                found[name] = maps.cpu().numpy() * factor
-        return found, estimate
-
-    def _residual(self, frames: Frames, estimate: Estimate) -> torch.Tensor:
-        if estimate.residual is not None:
-            return estimate.residual
-        return frames.values - (torch.nan if self.operator is None else self.operator(estimate.image))
-
-    def _plausible(self, frames: Frames, estimate: Estimate, residual: torch.Tensor | None) -> torch.Tensor | None:
-        """Which frames pass the check on the data, or None where there is no check."""
-        if self._checking_filter is not None:
-            return check_frames(self._checking_filter, frames)
-        if self._check and self.module.wiener is not None and residual is not None:
-            return check_estimate(self.module.wiener, frames, estimate, residual)
-        return None
-
     def __repr__(self) -> str:
         return f"Reconstructor({self.instrument!r}, method={self.method!r})"
+
+
+def _fault_notes(columns: Mapping[str, np.ndarray]) -> Iterator[str]:
+    if "offset" not in columns:
+        return
+    outliers, offsets = columns["outliers"].sum(axis=1), columns["offset"]
+    if frames := np.count_nonzero(outliers):
+        yield f"left out {outliers.sum():,} of the samples as outliers, in {frames} of {len(outliers)} frames"
+    if frames := np.count_nonzero(offsets):
+        typical = np.median(offsets[offsets != 0])
+        yield f"took an offset of {typical:.3g}, such as ambient light, from {frames} of {len(offsets)} frames"
 
 
 def _stored_model(instrument: Instrument | None, method: str | None, model: ModelSource | None) -> Model | None:

@@ -232,7 +232,6 @@ METHODS = {
             "pseudo-inverse",
             "the adjoint with uniform weights, or least squares",
             "sparsight.methods.classical.adjoint:PseudoInverse",
-            checked=False,
         ),
         MethodSpec("lsqr", "least squares, by LSQR", "sparsight.methods.classical.lsqr:Lsqr", LsqrSettings),
         MethodSpec(

@@ -27,6 +27,8 @@ from sparsight.physics.wiener.probed_filter import ProbedFilter
 Weighting = Literal["natural", "uniform", "robust"]
 # An operator is written out as a matrix, and factorised, if that has at most this many elements.
 _MOST_ELEMENTS = 2**26
+# So many rows factorise in about a second.
+_QUICK_ROWS = 2000
 
 
 class DensityWeights(Protocol):
@@ -80,8 +82,8 @@ class Physics:
 
     # What to say of data that fail the check against this physics.
     implausible = (
-        "the instrument's model does not explain the data (check the order of the samples, the instrument's "
-        "description, outliers, and sigma)"
+        "the data are only noise, or the instrument's model does not explain them (check the order of the samples, "
+        "the instrument's description, and sigma)"
     )
 
     def __init__(self, instrument: Instrument, settings: TransformSettings) -> None:
@@ -162,7 +164,19 @@ class Physics:
     @property
     def cheap_to_check(self) -> bool:
         """Whether a Wiener filter is cheap enough to set up only to check the data of another method."""
-        return False
+        rows = self.operator.count * (1 + self.operator.is_complex)
+        return rows <= _QUICK_ROWS and rows * math.prod(self.operator.shape) <= _MOST_ELEMENTS
+
+    @cached_property
+    def sees_offset(self) -> bool:
+        """Whether a constant may add to all samples, as ambient light does behind broad patterns."""
+        if self.operator.is_complex or self.instrument.offset_and_gain is not None:
+            return False
+        point = torch.zeros(self.operator.shape)
+        point[point.shape[0] // 2, point.shape[1] // 2] = 1
+        response = self.operator(point).abs()
+        # Behind a narrow blur a constant is a flat image but for the edges, which say too little.
+        return bool((response > response.max() / 100).float().mean() > 0.25)
 
     def require_accuracy(self) -> None:
         """Refuse an operator whose approximations a Wiener filter would amplify as it does noise."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from types import ModuleType
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import torch
@@ -10,6 +10,9 @@ from torch import Tensor
 
 from sparsight.data.observation import Observation
 from sparsight.linalg.linear_maps import power
+
+if TYPE_CHECKING:
+    from sparsight.physics.wiener.posterior import Posterior
 
 # Relative to a frame's values. No float32 solve tells apart sigmas beyond these, and their squares stay finite.
 _SIGMA_RANGE = (1e-9, 1e9)
@@ -40,6 +43,19 @@ class Frames:
             return per_sample.mean(1, keepdim=True)
         return (per_sample * self.unflagged).sum(1, keepdim=True) / self.unflagged.sum(1, keepdim=True)
 
+    def row(self, number: int) -> "Frames":
+        """One frame, as a batch of its own."""
+        values, *rest = (self.values, self.sigma, self.unflagged)
+        return Frames(values[number, None], *(None if each is None else each[number, None] for each in rest))
+
+    def without(self, flags: Tensor) -> tuple["Frames", float]:
+        """One frame with these `flags` too, scaled to a root mean square of 1 again, and the divisor."""
+        kept = ~flags if self.unflagged is None else self.unflagged.bool() & ~flags
+        values = self.values * kept
+        rms = max(float(values.abs().double().square().sum().div(kept.sum()).sqrt()), 1e-30)
+        sigma = None if self.sigma is None else (self.sigma / rms).clamp(*_SIGMA_RANGE)
+        return Frames(values / rms, sigma, None if kept.all() else kept.to(values.real)), rms
+
     def inverse_variance(self, sigma: Tensor) -> Tensor:
         """1 / sigma² for each sample, (B, M). It is zero under flags."""
         return (torch.ones_like(self.values.real) if self.unflagged is None else self.unflagged) / sigma.square()
@@ -60,6 +76,7 @@ class Estimate:
     - `sigma` is the noise that it assumed, (B, 1) or (B, M), and `sigma_source` names the estimator if there was one.
     - `converged`, `fits` and `plausible` are its verdicts on each frame, (B,), as a `Result` has them.
     - `gains` and `outliers`, each (B, M), and `notes` go to the `Result` as they are.
+    - `posterior` spares the check on the data a fit of its own.
 
     A method gives each of the tensors for every batch, or for none.
     """
@@ -75,6 +92,7 @@ class Estimate:
     gains: Tensor | None = None
     outliers: Tensor | None = None
     notes: tuple[str, ...] = ()
+    posterior: "Posterior | None" = None
 
 
 def fit_level(values: Tensor, flat: Tensor, weights: Tensor, ridge: Tensor | float) -> Tensor:

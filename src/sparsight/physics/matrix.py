@@ -23,6 +23,10 @@ class MatrixPhysics(Physics):
     """The instrument's `matrix`, (M, H, W), holds a real pattern for each sample."""
 
     operator: Dense
+    implausible = (
+        "the readings are only noise, or unlike those of any scene through these patterns (check that they are in step "
+        "with the patterns and in their order, and sigma)"
+    )
 
     def _make_operator(self) -> Operator:
         if (matrix := cast(_HasMatrix, self.instrument).matrix) is None:

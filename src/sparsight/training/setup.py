@@ -114,6 +114,6 @@ def _layouts(instrument: Instrument, recipe: Recipe) -> list[Instrument]:
         )
     layouts = [type(instrument)(**fields | each) if isinstance(each, dict) else each for each in recipe.layouts]
     for layout in layouts:
-        if layout.weights_family != instrument.weights_family:
+        if (layout.weights_family == "interferometer") != (instrument.weights_family == "interferometer"):
             raise InputError(f"a {layout.kind} and a {instrument.kind} instrument cannot share weights: leave one out")
     return layouts

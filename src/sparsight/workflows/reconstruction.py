@@ -33,7 +33,7 @@ from sparsight.workflows.arguments import (
 )
 
 _PIXELS_PER_PART = 2**22
-_PER_FRAME = {"sigma": float, "chi2": float, "converged": bool, "fits": bool, "plausible": bool}
+_PER_FRAME = {"sigma": float, "chi2": float, "converged": bool, "fits": bool, "plausible": object, "offset": float}
 
 
 @dataclass(eq=False)
@@ -50,6 +50,7 @@ class Totals:
     converged: np.ndarray
     fits: np.ndarray
     plausible: np.ndarray
+    offset: np.ndarray
     warnings: list[str]
     notes: list[str]
     sigma_unit: float

@@ -73,6 +73,7 @@ class Twist(Method):
     """Minimises `χ² / 2 + λ φ(x)`. Where the two-step update would raise that, a frame takes a plain shrinkage step."""
 
     settings: TwistSettings
+    fits_to_noise = True
 
     def __init__(self, instrument: Instrument, physics: Physics, settings: TwistSettings) -> None:
         super().__init__(instrument, physics, settings)

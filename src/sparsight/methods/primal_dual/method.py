@@ -20,6 +20,7 @@ class PrimalDual(Method):
     """It finds the sparsest non-negative image that fits the data, and says so where there is none."""
 
     settings: PrimalDualSettings
+    fits_to_noise = True
 
     def __init__(self, instrument: Instrument, physics: Physics, settings: PrimalDualSettings) -> None:
         super().__init__(instrument, physics, settings)

@@ -1,1 +1,1 @@
-"""The method `wiener`, its error map, and the check on the data."""
+"""The method `wiener` and its error map."""

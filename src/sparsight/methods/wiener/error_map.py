@@ -1,7 +1,7 @@
 """Error maps from the posterior.
 
-Under its stationary prior the posterior's variance is the same everywhere. In real scenes the contrast varies from place
-to place, and the detail that is lost varies with it.
+Under its stationary prior the posterior's variance is the same everywhere. In real scenes the contrast varies from
+place to place, and the detail that is lost varies with it.
 """
 
 import math
@@ -31,8 +31,8 @@ def error_map(image: Tensor, budget: ErrorBudget) -> Tensor:
 def learned_error_map(forecast: Tensor, budget: ErrorBudget, wiener_share: Tensor) -> Tensor:
     """The std (B, H, W) of images from a network, and with a share, (B, 1), of the Wiener estimate.
 
-    The network's own `forecast` says where the fine error lies. The posterior bounds its size, and adds the broad error,
-    which a network cannot see.
+    The network's own `forecast` says where the fine error lies. The posterior bounds its size, and adds the broad
+    error, which a network cannot see.
     """
     variance = forecast.square()
     bounded = (_MOST_OVER_POSTERIOR * budget.fine / variance.mean((1, 2))[:, None]).clamp(max=1)

@@ -18,9 +18,11 @@ class ConvolutionPhysics(Physics):
     instrument: Convolution
     operator: Blur
     implausible = (
-        "the convolution does not explain the picture to within its noise (check the point spread function, the dark "
+        "the picture is only noise, or the convolution does not explain it (check the point spread function, the dark "
         "level, and light from outside the field)"
     )
+    # The level of a picture is the instrument's `dark`.
+    sees_offset = False
 
     def _make_operator(self) -> Operator:
         return Blur(self.instrument.psf, self.instrument.shape)

@@ -41,9 +41,14 @@ class FourierPhysics(Physics):
 
     instrument: Interferometric
     implausible = (
-        "the instrument's model does not explain the data (check the order of the samples, the instrument's layout, "
-        "the phase calibration, outliers, and sigma)"
+        "the data are only noise, or the instrument's model does not explain them (check the order of the samples, "
+        "the instrument's layout, the phase calibration, and sigma)"
     )
+
+    @property
+    def cheap_to_check(self) -> bool:
+        """Its filter's prior is for a filled field, and would misjudge an empty sky."""
+        return False
 
     @cached_property
     def uv(self) -> np.ndarray:

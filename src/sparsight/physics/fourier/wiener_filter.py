@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 from torch import Tensor
 
+from sparsight.linalg.linear_maps import power
 from sparsight.linalg.operator import Operator
 from sparsight.physics.wiener.eigen_filter import LEAST_NULLITY, EigenFilter, Modes
 from sparsight.physics.wiener.filter import PartialFilter, WienerFilter
@@ -17,6 +18,13 @@ class _VisibilityFilter(WienerFilter):
     measures_brightness = False
     # A few short baselines hold nearly all the power, so this is already above the noise of most data.
     first_noise_share = 1e-3
+
+    def _component_powers(self, values: Tensor) -> Tensor:
+        return power(values)
+
+    @property
+    def _component_variances(self) -> np.ndarray:
+        return self.variances.array
 
 
 class FactorisedFilter(EigenFilter, _VisibilityFilter):
@@ -34,14 +42,16 @@ class FactorisedFilter(EigenFilter, _VisibilityFilter):
 class IterativeFilter(_VisibilityFilter):
     """For coverage that is too large to factorise. `redundant` may give a few samples that show the noise at once."""
 
+    redundant = True
+
     def __init__(
         self, operator: Operator, prior: Prior, variances: np.ndarray, redundant: Callable[[], PartialFilter | None]
     ) -> None:
         super().__init__(operator, prior, variances)
-        self._redundant = cache(redundant)
+        self._few = cache(redundant)
 
     def direct_noise(self, centred: Tensor, unflagged: Tensor | None) -> NoiseEstimate | None:
-        few = self._redundant()
+        few = self._few()
         if few is None or not isinstance(few.inner, EigenFilter) or few.inner.modes.nullity < LEAST_NULLITY:
             return None
         return few.inner.direct_noise(

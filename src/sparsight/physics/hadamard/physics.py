@@ -21,13 +21,17 @@ class HadamardPhysics(Physics):
 
     instrument: SinglePixel
     implausible = (
-        "the readings are unlike those of an ordinary scene (check the order of the patterns and the sign of the "
-        "readings; a test chart or a few points can do this too)"
+        "the readings are only noise, or unlike those of an ordinary scene (check the order of the patterns and the "
+        "sign of the readings; a test chart can do this too)"
     )
 
     @property
     def cheap_to_check(self) -> bool:
         return True
+
+    @property
+    def sees_offset(self) -> bool:
+        return not self.instrument.paired
 
     @cached_property
     def _walsh(self) -> np.ndarray:

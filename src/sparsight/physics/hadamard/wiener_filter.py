@@ -72,7 +72,7 @@ class DiagonalWalshFilter(WienerFilter):
         if unflagged is None and noise.shape[1] == 1:
             return super().error_parts(noise, None)
         typical = noise.median(1, keepdim=True).values
-        predicted = (1 / self._covariance.inverse_diagonal(typical) - typical).clamp(min=self.least_noise)
+        predicted = self._prediction_variances(typical)
         own, usual = (1 / (1 / predicted + weights) for weights in (self._weights(noise, unflagged), 1 / typical))
         broad, lost, passed = super().error_parts(typical, None).unbind(1)
         excess = (own - usual).sum(1) / self._pixels**2
@@ -95,10 +95,31 @@ class DiagonalWalshFilter(WienerFilter):
         count = weakest.sum(1, keepdim=True)
         return (((centred.square() * weakest).sum(1, keepdim=True) + 1e-30) / count * (1 + (2 / count).sqrt())).sqrt()
 
+    def misfit_variances(self, noise: Tensor) -> Tensor:
+        return noise.square() / (self._prediction_variances(noise.median(1, keepdim=True).values) + noise)
+
+    def _prediction_variances(self, noise: Tensor) -> Tensor:
+        """The variance with which the others predict each noise-free reading, (B, M), for even noise, (B, 1)."""
+        return (1 / self._covariance.inverse_diagonal(noise) - noise).clamp(min=self.least_noise)
+
+    def screening_scores(self, posterior: Posterior, residual: Tensor | None) -> Tensor:
+        return posterior.values.square() / (self.variances.like(posterior.noise) + posterior.noise)
+
+    def _component_powers(self, values: Tensor) -> Tensor:
+        return values.square()
+
+    @property
+    def _component_variances(self) -> np.ndarray:
+        return self.variances.array
+
     def check_against_prior(self, posterior: Posterior) -> Tensor:
-        standardised = posterior.values.square() / (self.variances.like(posterior.noise) + posterior.noise)
-        fourth_moment = posterior.frames.mean(standardised.square())[:, 0] / 3
-        return ~(fourth_moment > _UNLIKE_A_PHOTOGRAPH)
+        fourth_moment = posterior.frames.mean(self.screening_scores(posterior, None).square())[:, 0] / 3
+        usual = ~(fourth_moment > _UNLIKE_A_PHOTOGRAPH)
+        if posterior.frames.unflagged is None:
+            return usual
+        # No reading of light exceeds the white pattern's. In a scan that is out of step, that one seems an outlier.
+        white = (posterior.level / posterior.contrast).abs() * self._pixels
+        return usual & (posterior.values.abs() <= 2 * white + 6 * posterior.noise.sqrt()).all(1)
 
     @property
     def _mode_variances(self) -> Constant:
@@ -122,12 +143,23 @@ class WalshFilter(DiagonalWalshFilter):
         self.direct = self._covariance.complete or small
 
     def __call__(self, values: Tensor, noise: Tensor, unflagged: Tensor | None) -> Filtered:
-        covariance, even = self._covariance, unflagged is None and noise.shape[1] == 1
-        if even and self._factorised is not None:
+        if self._factorised is not None and unflagged is None and noise.shape[1] == 1:
             return self._factorised(values, noise, None)
-        if even and covariance.complete:
-            return Filtered(self._image_of_weights(covariance.inverse(values, noise)))
-        noise = noise.detach()
+        weights, converged = self._inverse_covariance(values, noise.detach(), unflagged)
+        return Filtered(self._image_of_weights(weights), converged)
+
+    def misfit(self, values: Tensor, noise: Tensor, unflagged: Tensor | None) -> Tensor:
+        if self._factorised is not None and unflagged is None and noise.shape[1] == 1:
+            return self._factorised.misfit(values, noise, None)
+        return noise * self._inverse_covariance(values, noise, unflagged)[0]
+
+    def _inverse_covariance(
+        self, values: Tensor, noise: Tensor, unflagged: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        """`(A C A' + N)⁻¹ values`, and which frames converged, if that took conjugate gradients."""
+        covariance = self._covariance
+        if covariance.complete and unflagged is None and noise.shape[1] == 1:
+            return covariance.inverse(values, noise), None
         # The preconditioner is the inverse for even noise, with each reading scaled for its own.
         variances, typical = self._reading_variances.like(noise), noise.median(1, keepdim=True).values
         mask = 1 if unflagged is None else unflagged
@@ -145,7 +177,7 @@ class WalshFilter(DiagonalWalshFilter):
             converged.logical_and_(solution.converged)
             return solution.x
 
-        return Filtered(self._image_of_weights(apply_linear(values, inverse, inverse)), converged)
+        return apply_linear(values, inverse, inverse), converged
 
 
 def _reading_variances(walsh: np.ndarray, prior: Prior) -> np.ndarray:

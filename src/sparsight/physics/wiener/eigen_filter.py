@@ -82,6 +82,10 @@ class EigenFilter(WienerFilter):
         """Modes with less variance than this are left out."""
         return self.noise_floor / 10
 
+    @cached_property
+    def redundant(self) -> bool:  # type: ignore[override]
+        return self.modes.nullity >= LEAST_NULLITY
+
     def __call__(self, values: Tensor, noise: Tensor, unflagged: Tensor | None) -> Filtered:
         if unflagged is not None or noise.shape[1] > 1:
             return super().__call__(values, noise, unflagged)

@@ -1,7 +1,7 @@
 """The posterior's variance, averaged over the pixels, and split by cause.
 
-The Wiener filter's error on scenes that are drawn from its own prior is a draw from its posterior, less the mean. So the
-variance comes from filtering a few seeded scenes, and a few frames of pure noise.
+The Wiener filter's error on scenes that are drawn from its own prior is a draw from its posterior, less the mean. So
+the variance comes from filtering a few seeded scenes, and a few frames of pure noise.
 """
 
 import hashlib

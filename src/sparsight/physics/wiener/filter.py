@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 _NOISE_FLOOR = 1e-6
 _ITERATIONS = 2000
 _PROBES = 16
+# So many of the strongest components count fully in the test for an image, which the prior's scenes should pass by so
+# many standard deviations.
+_STRONGEST, _WIDE_MARGIN = 10, 12.0
 # Flags on at most this share of the samples, and of their power, hardly add to the error of an undersampled image.
 _FEW_FLAGS, _LITTLE_POWER = 0.05, 0.25
 
@@ -50,6 +53,8 @@ class WienerFilter:
     replayable = False
     # Whether its images show the square blocks of an approximation.
     blocky = False
+    # Whether many samples measure what others do, so that the data can contradict themselves.
+    redundant = False
     # Whether the samples measure the mean brightness far better than anything else.
     measures_brightness = True
     # The noise's share of the data's power at which a search for sigma starts. From above, the early solves are cheap,
@@ -142,6 +147,50 @@ class WienerFilter:
     def check_against_prior(self, posterior: "Posterior") -> Tensor | None:
         """Where any data fit some image: whether the prior could have drawn each frame's, (B,)."""
         return None
+
+    def misfit_variances(self, noise: Tensor) -> Tensor:
+        """The variance of each sample's misfit, up to a factor that samples of about the same power share."""
+        return noise
+
+    def screening_scores(self, posterior: "Posterior", residual: Tensor | None) -> Tensor:
+        """Squared misfits, (B, M), in which any outlier stands out. A method's own `residual` may spare a solve."""
+        noise = posterior.resolved_noise
+        if residual is None or (self.direct and not self.redundant):
+            residual = self.misfit(posterior.values, noise, posterior.frames.unflagged)
+        return power(residual if posterior.frames.unflagged is None else residual * posterior.frames.unflagged) / noise
+
+    def excess_over_white(self, values: Tensor) -> Tensor:
+        """How far the components that the prior expects to be strong exceed the mean, in standard deviations, (B,).
+
+        It is the score test of an image against white noise of any size.
+        """
+        mean = power(values).mean(1) + 1e-30
+        weights, size = self._excess_weights
+        return (self._component_powers(values) @ weights.like(mean) / mean - float(weights.array.sum())) / size
+
+    @cached_property
+    def tells_image_from_noise(self) -> bool:
+        """Whether a scene shows plainly in the data. Through a few patterns of equal sums, none does."""
+        flat = self.operator(torch.ones(1, *self.operator.shape))
+        if power(flat - flat.mean()).sum() > _WIDE_MARGIN**2 * self.mean_variance:
+            return True
+        return bool(self.excess_over_white(self.prior.responses(self.operator, 8)).median() > _WIDE_MARGIN)
+
+    def _component_powers(self, values: Tensor) -> Tensor:
+        """The squares of nearly independent components of the values, scaled to the mean square of white ones."""
+        diagonal = self._diagonal.like(values.real).clamp(min=1e-30)
+        return power(self._root_adjoint(values)) * (self.reals_per_sample / diagonal)
+
+    @property
+    def _component_variances(self) -> np.ndarray:
+        return self._diagonal.array
+
+    @cached_property
+    def _excess_weights(self) -> tuple[Constant, float]:
+        """A weight for each component, which levels off among the strongest, and the deviation of their sum."""
+        variances = self._component_variances.astype(float)
+        weights = variances / (variances + np.sort(variances)[-min(_STRONGEST, len(variances))] + 1e-300)
+        return Constant(weights), math.sqrt(2 * np.square(weights).sum()) + 1e-30
 
     @cached_property
     def blind(self) -> bool:

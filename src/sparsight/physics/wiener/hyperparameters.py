@@ -106,7 +106,7 @@ def noise_from_misfit(wiener: "WienerFilter", frames: Frames, level: Tensor, cen
     """MacKay's fixed point of the evidence, for sigma and the contrast together.
 
     With γ = tr H degrees of freedom, H being the filter's hat matrix, it is `sigma² = ‖misfit‖² / (M − γ)` and
-    `contrast² = ‖c‖² / γ`, for the white coefficients c. The trace is Hutchinson's estimate from random phases or signs.
+    `contrast² = ‖c‖² / γ`, for the white coefficients c. The trace is Hutchinson's estimate from random phases.
     """
     phases = torch.rand(centred.shape[1], generator=probe_generator()) * 2 * torch.pi
     probe = torch.polar(torch.ones_like(phases), phases)

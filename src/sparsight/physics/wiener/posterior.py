@@ -53,6 +53,11 @@ class Posterior:
             self.level = self.level - missed * self.contrast * black
             self._level_variance = missed * _LEVEL_ERROR**2
 
+    @property
+    def resolved_noise(self) -> Tensor:
+        """The noise for a misfit that is to be looked at. Closer to the floor, rounding errors would swamp it."""
+        return self.noise.clamp(min=10 * self.wiener.noise_floor)
+
     @cached_property
     def error_budget(self) -> ErrorBudget:
         """The variance that the data leave in a pixel."""
@@ -86,7 +91,7 @@ class Posterior:
             sigma_source=self._sigma_source,
             converged=self._converged,
             residual=None if residual is None else self.contrast * residual,
-            plausible=self.wiener.check_against_prior(self),
+            posterior=self,
         )
 
     def _recorded(self, filtered: Filtered) -> Tensor:

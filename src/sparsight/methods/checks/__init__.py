@@ -1,0 +1,1 @@
+"""What every method with physics checks in its data: outliers, an offset, and whether any scene could give them."""
