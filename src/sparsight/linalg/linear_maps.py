@@ -78,6 +78,11 @@ def power(values: Tensor) -> Tensor:
     return (values * values.conj()).real
 
 
+def is_broad(response: Tensor) -> bool:
+    """Whether more than a quarter of a row or column of an operator's matrix is within 40 dB of its peak."""
+    return bool((response.abs() > response.abs().max() / 100).float().mean() > 0.25)
+
+
 def real_rows(values: Tensor) -> Tensor:
     """Rows (B, M) as real numbers: complex values give (B, 2M), with each real part before its imaginary one."""
     return torch.view_as_real(values).flatten(1) if values.is_complex() else values

@@ -14,7 +14,7 @@ from sparsight.data.observation import Observation
 from sparsight.errors import InputError
 from sparsight.instruments.base import Instrument
 from sparsight.instruments.transform import TransformSettings
-from sparsight.linalg.linear_maps import Constant, complex_rows
+from sparsight.linalg.linear_maps import Constant, complex_rows, is_broad
 from sparsight.linalg.operator import Operator
 from sparsight.memory import require_memory
 from sparsight.physics.wiener.eigen_filter import MAX_ROWS
@@ -174,9 +174,8 @@ class Physics:
             return False
         point = torch.zeros(self.operator.shape)
         point[point.shape[0] // 2, point.shape[1] // 2] = 1
-        response = self.operator(point).abs()
         # Behind a narrow blur a constant is a flat image but for the edges, which say too little.
-        return bool((response > response.max() / 100).float().mean() > 0.25)
+        return is_broad(self.operator(point))
 
     def require_accuracy(self) -> None:
         """Refuse an operator whose approximations a Wiener filter would amplify as it does noise."""

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from sparsight.linalg.linear_maps import power
+from sparsight.linalg.linear_maps import is_broad, power
 from sparsight.physics.wiener.filter import WienerFilter
 from sparsight.physics.wiener.posterior import Posterior
 
@@ -90,6 +90,9 @@ def _is_scene(posterior: Posterior, misfit: Tensor, outliers: Tensor, worst: flo
     along, information = ((each * point.conj() / noise).real.sum() for each in fits)
     if wiener.reals_per_sample * along.square() > (0.9 * worst) ** 2 * information:
         return True
+    # The other tests are for samples that see much of the field.
+    if not is_broad(wiener.operator.adjoint(functional.one_hot(outliers[:1], misfit.shape[1]).to(misfit))):
+        return False
 
     kept = torch.ones_like(misfit.real) if unflagged is None else unflagged
     before, after = (wiener(posterior.values, noise, each).image[0] for each in (kept, kept.index_fill(1, outliers, 0)))

@@ -60,8 +60,7 @@ def carries_image(posterior: Posterior) -> Tensor:
     found = along > _DETECTION**2 * power(flat).sum(1) * frames.mean(power(values))[:, 0]
     if found.all():
         return found
-    centred = posterior.values * weights
-    pixels = wiener.operator.adjoint(centred).flatten(1)
+    pixels = wiener.operator.adjoint(values).flatten(1)
     mean_square = pixels.square().sum(1) / pixels.count_nonzero(1)
     has_point = pixels.amax(1) > (math.sqrt(2 * math.log(pixels.shape[1])) + 0.8) * mean_square.sqrt()
-    return found | has_point | (wiener.excess_over_white(centred) > _DETECTION)
+    return found | has_point | (wiener.excess_over_white(values) > _DETECTION)

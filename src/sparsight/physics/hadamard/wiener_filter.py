@@ -115,11 +115,13 @@ class DiagonalWalshFilter(WienerFilter):
     def check_against_prior(self, posterior: Posterior) -> Tensor:
         fourth_moment = posterior.frames.mean(self.screening_scores(posterior, None).square())[:, 0] / 3
         usual = ~(fourth_moment > _UNLIKE_A_PHOTOGRAPH)
-        if posterior.frames.unflagged is None:
-            return usual
-        # No reading of light exceeds the white pattern's. In a scan that is out of step, that one seems an outlier.
+        # No reading of light exceeds the white pattern's. Either the scene has both signs, or the scan is out of step,
+        # and then the white pattern's reading holds most of the energy, unless it was left out as an outlier.
+        squares = posterior.values.square()
         white = (posterior.level / posterior.contrast).abs() * self._pixels
-        return usual & (posterior.values.abs() <= 2 * white + 6 * posterior.noise.sqrt()).all(1)
+        signed = (posterior.values.abs() > 2 * white + 6 * posterior.noise.sqrt()).any(1)
+        dominated = squares.amax(1) > squares.sum(1) / 2
+        return usual & ~(signed & (dominated | (posterior.frames.unflagged is not None)))
 
     @property
     def _mode_variances(self) -> Constant:
