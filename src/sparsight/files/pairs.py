@@ -23,7 +23,7 @@ from sparsight.files.lab.scans import Scans, Sheet, find_frames, find_scans
 from sparsight.files.npy import StoredArray, archive_members
 from sparsight.files.reading import PathLike, first_bytes, reading
 from sparsight.files.recording import whole
-from sparsight.instruments.base import Instrument
+from sparsight.instruments.base import Instrument, to_numpy
 from sparsight.instruments.learned import Learned
 from sparsight.instruments.single_pixel import SinglePixel
 from sparsight.memory import require_memory
@@ -141,7 +141,7 @@ def _logged(
 def _array(given: ArrayLike | PathLike, files: list[Path], on_image: Callable[[float], None]) -> np.ndarray:
     if not isinstance(given, str | os.PathLike):
         try:
-            return np.asarray(given)
+            return to_numpy(given)
         except ValueError:
             raise InputError("the images, or the measurements, have mixed sizes: give them all one shape") from None
     if not (path := Path(given)).is_dir():

@@ -69,6 +69,11 @@ class Instrument(Settings):
         return "wiener-net"
 
     @property
+    def default_settings(self) -> Mapping[str, Any]:
+        """The settings that the default method starts from, if no method is named."""
+        return {}
+
+    @property
     def weights_family(self) -> Literal["general", "camera", "interferometer"]:
         """Which shipped weights and training recipes suit it."""
         return "general"

@@ -104,5 +104,9 @@ class Interferometer(Interferometric):
     def default_method(self) -> str:
         return "primal-dual"
 
+    @property
+    def default_settings(self) -> Mapping[str, Any]:
+        return {"filled_fields": "wiener"}
+
     def __repr_args__(self) -> Any:
         return [("count", self.count), ("shape", self.shape)]

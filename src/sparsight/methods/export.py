@@ -54,6 +54,8 @@ def export(imager: Reconstructor, path: str | os.PathLike[str]) -> None:
     except ImportError:
         raise InputError("export needs onnx: run pip install 'sparsight[export]'") from None
 
+    if imager.device.type != "cpu":
+        imager = Reconstructor(model=imager.as_model(), device="cpu")
     instrument, module = imager.instrument, _OneFrame(imager).eval()
     pairs = np.iscomplexobj(
         instrument.as_recorded(np.zeros(instrument.count, complex if instrument.is_complex else float))
@@ -64,11 +66,11 @@ def export(imager: Reconstructor, path: str | os.PathLike[str]) -> None:
     with torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # Whatever the method makes on first use must exist before it is traced.
-        module(frame.to(imager.device))
+        module(frame)
         try:
             # The exporter's own optimiser would drop the tiny terms that keep blank frames finite.
             program = torch.onnx.export(
-                module, (frame.to(imager.device),), dynamo=True, opset_version=_OPSET, optimize=False, verbose=False
+                module, (frame,), dynamo=True, opset_version=_OPSET, optimize=False, verbose=False
             )
         except torch.onnx.OnnxExporterError as error:
             raise InputError(

@@ -59,6 +59,8 @@ class Reconstructor:
             raise InputError("no instrument is given: name one, or a model file that holds one")
         self.instrument = instrument
         self.method = method or instrument.default_method
+        if method is None:
+            settings = {**instrument.default_settings, **settings}
         self.device = choose_device(device)
         try:
             self.module = assemble(instrument, self.method, settings, stored).to(self.device).eval()

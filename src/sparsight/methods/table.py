@@ -34,6 +34,10 @@ class PrimalDualSettings(TransformSettings):
         default=None,
         description="a source on an empty sky (the default for an Interferometer), or a filled field (the rest)",
     )
+    filled_fields: Literal["primal-dual", "wiener"] = Field(
+        default="primal-dual",
+        description="without a scene, what images a frame that fills the field; wiener if no method is named",
+    )
     strength: float = Field(
         default=1.0,
         ge=1e-3,

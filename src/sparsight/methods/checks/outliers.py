@@ -17,7 +17,7 @@ from sparsight.physics.wiener.posterior import Posterior
 # A sample is compared with so many others of about its expected power, which share any error in the gains or the prior.
 _GROUP = 64
 # It must exceed their spread, and the posterior's own, by so many standard deviations.
-_OVER_GROUP, _OVER_POSTERIOR = 6.5, 5.0
+_OVER_GROUP, _OVER_POSTERIOR = 6.0, 5.0
 # An outlier pulls on its neighbours, so one round takes only those with this share of the worst one's error.
 _SHARE_OF_WORST = 0.7
 _MOST_IN_A_ROUND = 32

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from sparsight.data.sky_image import pixel_blur
+from sparsight.linalg.conjugate_gradients import conjugate_gradients
 from sparsight.linalg.linear_maps import Constant, power
 from sparsight.linalg.operator import Operator
 from sparsight.methods.primal_dual.pdhg import Fit, Misfit
@@ -19,6 +20,8 @@ _DETECTION = 3.5
 _DETECTION_ITERATIONS = 150
 # The window's margin around a detection, in standard deviations of the beam.
 _MARGIN = 5
+# A pixel is bright if it has this part of the peak. So many steps of conjugate gradients refit those.
+_BRIGHT, _REFIT_STEPS = 0.01, 10
 
 
 class Solve(Protocol):
@@ -42,7 +45,10 @@ class SkyFit:
         outside = _DETECTION * self._empty_sky(misfit)
         image, converged = self._solve(misfit, outside)
         chi2 = misfit.chi_squared(residual := values - self._operator(image)) / count
-        if not (poor := chi2 > 1.05 + 3 / count.sqrt()).any():
+        limit = 1.05 + 3 / count.sqrt()
+        if (poor := chi2 > limit).any():
+            poor &= self._debiased_chi_squared(misfit, image, residual) / count > limit
+        if not poor.any():
             return Fit(image, residual, chi2, converged)
         blur = self._blur.like(precision)
         lenient = self._misfit(values, precision / (1 + precision * power(self._gain_error * values)))
@@ -57,6 +63,18 @@ class SkyFit:
             blurred_converged.where(better[:, 0], converged),
         )
         return Fit(image, blurred_residual.where(better, residual), blurred_chi2.where(better, sharp_chi2), converged)
+
+    def _debiased_chi_squared(self, misfit: Misfit, image: Tensor, residual: Tensor) -> Tensor:
+        """χ² after a least-squares fit of the bright pixels, (B, 1). The rest of the misfit is the penalty's doing."""
+        operator, bright = self._operator, image > _BRIGHT * image.amax((1, 2), keepdim=True)
+
+        def gradient(values: Tensor) -> Tensor:
+            return (operator.adjoint(misfit.precision * values) * bright).flatten(1)
+
+        change = conjugate_gradients(
+            lambda each: gradient(operator(each.view_as(image))), gradient(residual), lambda each: each, 0, _REFIT_STEPS
+        ).x
+        return misfit.chi_squared(misfit.values - operator((image + change.view_as(image)).clamp(min=0)))
 
     def _empty_sky(self, misfit: Misfit) -> Tensor:
         """1 far from anything that is detected, else 0, (B, H, W).

@@ -42,11 +42,17 @@ class Sparsity:
         return [weight.like(like) for weight in self._weights]
 
     def reweighted(self, images: Tensor, softness: float) -> list[Tensor]:
-        """`w δ / (δ + |c|)` for the images' coefficients c, δ being `softness` times a band's root mean square."""
+        """`w δ / (δ + |c|)` for the images' coefficients c, δ being `softness` times a band's largest.
+
+        Each band is then scaled to charge these images what it did before. Otherwise it would let more noise in.
+        """
         weights = []
         for weight, band in zip(self.weights(images), self.analyse(images), strict=True):
-            knee = softness * band.square().mean((-3, -2), keepdim=True).sqrt() + 1e-30
-            weights.append(weight * knee / (knee + band.abs()))
+            sizes = band.abs() + 1e-30
+            knee = softness * sizes.amax((-3, -2), keepdim=True)
+            factors = knee / (knee + sizes)
+            before, after = (each.sum((-3, -2), keepdim=True) for each in (sizes, factors * sizes))
+            weights.append(weight * factors * (before / after))
         return weights
 
     def analyse(self, images: Tensor) -> Iterator[Tensor]:

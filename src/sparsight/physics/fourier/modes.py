@@ -8,6 +8,7 @@ from torch import Tensor
 
 from sparsight.files.cache import Arrays, cached_arrays
 from sparsight.instruments.interferometer import Interferometric
+from sparsight.instruments.transform import TransformSettings
 from sparsight.linalg.linear_maps import Constant, SparseMatrix, complex_rows, real_rows
 from sparsight.memory import require_memory
 from sparsight.physics.fourier.gram import Gram
@@ -27,8 +28,13 @@ class FourierModes(Modes):
     strong modes. The rest is then small enough to stay in the processor's cache, whose bandwidth bounds the filter.
     """
 
-    def __init__(self, gram: Gram, prior: Prior, cutoff: float, instrument: Interferometric) -> None:
+    def __init__(
+        self, gram: Gram, prior: Prior, cutoff: float, instrument: Interferometric, transform: TransformSettings
+    ) -> None:
         conditions = (_REVISION, instrument.shape, f"{cutoff:.3e}", prior.slope, *instrument.optics.values())
+        if instrument.optics:
+            # Only then is the Gram matrix measured through the transform.
+            conditions += (transform.oversampling, transform.kernel_width)
         key = hashlib.sha256(repr(conditions).encode() + instrument.uv.tobytes())
         arrays = cached_arrays(key.hexdigest()[:32], lambda: _factorise(gram, prior, cutoff))
         self._rotation = SparseMatrix(gram.rotation)

@@ -70,7 +70,7 @@ class FourierPhysics(Physics):
         variances = self._sample_variances(prior)
         if (gram := self._gram) is None:
             return IterativeFilter(self.operator, prior, variances, partial(self._redundant_samples, prior.slope))
-        factorise = partial(FourierModes, gram, prior, instrument=self.instrument)
+        factorise = partial(FourierModes, gram, prior, instrument=self.instrument, transform=self.settings)
         wiener = FactorisedFilter(self.operator, prior, variances, factorise)
         wiener.replayable = not self.instrument.optics
         return wiener
@@ -91,12 +91,14 @@ class FourierPhysics(Physics):
         return None
 
     def require_accuracy(self) -> None:
-        if self._gram is None or self.instrument.optics:
+        if self._gram is None:
             return
         image = torch.randn(self.operator.shape, generator=torch.Generator().manual_seed(0))
         some = slice(None, None, self.operator.count // 64 + 1)
         exact = NUDFT(self.uv[some], self.operator.shape)(image)
-        if (error := float(power(self.operator(image)[some] - exact).mean().sqrt())) > _LARGEST_ERROR:
+        # Taper and smearing are sums of plain transforms with these settings.
+        plain = FourierPhysics._build_operator(self) if self.instrument.optics else self.operator
+        if (error := float(power(plain(image)[some] - exact).mean().sqrt())) > _LARGEST_ERROR:
             raise InputError(
                 f"at these settings the transform's error is {error:.1e}, and the Wiener filter needs "
                 f"{_LARGEST_ERROR:.0e} or less: raise kernel_width or oversampling"
