@@ -112,7 +112,7 @@ def test_what_a_method_finds_reaches_the_result(frames_per_pass, monkeypatch):
     np.testing.assert_allclose(found.image[:, ::2].reshape(5, -1), values, rtol=1e-5)
     np.testing.assert_array_equal(found.gains, np.full((5, 128), 2))
     np.testing.assert_array_equal(found.outliers, values < 0)
-    assert found.notes == ("looked",)
+    assert found.notes == ("looked", f"left out {np.sum(values < 0)} of the samples as outliers, in 5 of 5 frames")
     plain = ss.Reconstructor(instrument, "dirty")(values)
     assert plain.gains is plain.outliers is plain.notes is None
 

@@ -66,7 +66,7 @@ def test_twist_reaches_the_minimum(problem, penalty):
 def test_a_cameras_wiener_filter_equals_a_dense_solve(name, factorised, noise_kind, monkeypatch):
     if not factorised:
         monkeypatch.setattr("sparsight.physics.matrix.MAX_ROWS", 0)
-        monkeypatch.setattr("sparsight.physics.hadamard.physics._FACTORISED", 0)
+        monkeypatch.setattr("sparsight.physics.hadamard.wiener_filter._FACTORISED", 0)
     camera, generator = INSTRUMENTS[name], np.random.default_rng(1)
     wiener = camera.physics().wiener()
     basis, matrix = np.kron(*wiener.prior.bases), camera.matrix.reshape(camera.count, -1)

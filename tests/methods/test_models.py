@@ -114,7 +114,7 @@ def test_bad_model_files_are_refused_by_name(write, cause, tmp_path):
         (lambda: ss.Reconstructor(SMALL, stages=3), "leave out stages"),
         (lambda: ss.Reconstructor(SMALL, device="abacus"), "not available"),
         (lambda: ss.Reconstructor(), "no instrument"),
-        (lambda: ss.Reconstructor("spider"), "give a Spider"),
+        (lambda: ss.Reconstructor("spider"), "give the object"),
         (lambda: ss.reconstruct(np.ones(3)), "give an Observation"),
         (lambda: ss.Reconstructor(SMALL)(ss.Observation([1j], ss.Interferometer([[1, 1]]))), "another instrument"),
     ],

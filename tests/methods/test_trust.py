@@ -57,4 +57,4 @@ def test_clean_data_draw_none(truths, instrument, snr):
 def test_shuffled_hadamard_readings_are_unlike_a_scene(truths):
     values = np.random.default_rng(0).permuted(ss.simulate(CAMERA, truths, 10, seed=0).values, axis=1)
     assert not imager(CAMERA, "wiener-net")(values).plausible.any()
-    assert ss.Reconstructor(CAMERA, "wiener-net", check=False)(values).plausible.all()
+    assert ss.Reconstructor(CAMERA, "wiener-net", check=False)(values).plausible is None

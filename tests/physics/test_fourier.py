@@ -145,7 +145,7 @@ def test_cuda_equals_the_cpu(seed, transform):
         (lambda: ss.operator(SMALL)(np.ones((12, 9), complex)), "real images"),
         (lambda: ss.operator(SMALL).adjoint(np.ones(7)), "30 values"),
         (lambda: ss.operator(SMALL, width=3), "kernel_width"),
-        (lambda: ss.operator("spider"), "give a Spider"),
+        (lambda: ss.operator("spider"), "give the object"),
         (lambda: ss.operator(ss.Interferometer([[3, 3]]), scale=1), "no sample"),
         (lambda: ss.operator(SMALL, scale=-1), "scale"),
     ],

@@ -82,7 +82,7 @@ class Physics:
 
     # What to say of data that fail the check against this physics.
     implausible = (
-        "the data are only noise, or the instrument's model does not explain them (check the order of the samples, "
+        "there is only noise, or the instrument's model does not explain the data (check the order of the samples, "
         "the instrument's description, and sigma)"
     )
 

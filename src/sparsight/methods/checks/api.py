@@ -69,10 +69,9 @@ class WienerCheck:
         suspect = ~explained | stands_out(scores, frames.mean(scores), self._wiener.reals_per_sample)
         if self._sees_offset:
             suspect |= fit_offset(posterior)[1] > SIGNIFICANT
+        plausible = explained if self._wiener.redundant else None
         if self._wiener.tells_image_from_noise:
             plausible = explained & carries_image(posterior)
-        else:
-            plausible = explained if self._wiener.redundant else None
         if not suspect.any():
             return Findings(plausible)
 

@@ -95,7 +95,7 @@ class NormalisedConvolution(Convolution):
 class ChannelDropout(nn.Dropout2d):
     """The channels to drop are drawn on the CPU, so that one seed gives the same ones on every device."""
 
-    def forward(self, features: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, features: Tensor) -> Tensor:
         if not self.training:
             return features
         factors = super().forward(torch.ones(*features.shape[:2], 1, 1, dtype=features.dtype))

@@ -18,8 +18,8 @@ class ConvolutionPhysics(Physics):
     instrument: Convolution
     operator: Blur
     implausible = (
-        "the picture is only noise, or the convolution does not explain it (check the point spread function, the dark "
-        "level, and light from outside the field)"
+        "there is only noise, or the convolution does not explain the picture (check the point spread function, the "
+        "dark level, and light from outside the field)"
     )
     # The level of a picture is the instrument's `dark`.
     sees_offset = False

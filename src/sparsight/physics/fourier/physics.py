@@ -41,7 +41,7 @@ class FourierPhysics(Physics):
 
     instrument: Interferometric
     implausible = (
-        "the data are only noise, or the instrument's model does not explain them (check the order of the samples, "
+        "there is only noise, or the instrument's model does not explain the data (check the order of the samples, "
         "the instrument's layout, the phase calibration, and sigma)"
     )
 

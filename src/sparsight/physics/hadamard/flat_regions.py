@@ -85,7 +85,7 @@ class FlatRegions:
 
 def _histograms(energies: Tensor) -> Tensor:
     """How many of the diagonal windows lie at each level, and then of the others, shared between neighbours."""
-    places = ((energies.clamp(min=1e-30).log() - _LEVELS[0]) / _STEP).clamp(0, len(_LEVELS) - 1.001)
+    places = ((energies.clamp(min=1e-30).log() - _LEVELS[0]) / _STEP).clamp(0.0, len(_LEVELS) - 1.001)
     below = places.floor()
     above, counts = places - below, places.new_zeros(*places.shape[:2], len(_LEVELS))
     counts = counts.scatter_add(2, below.long(), 1 - above).scatter_add(2, below.long() + 1, above)

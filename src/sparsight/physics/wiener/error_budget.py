@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # An error is broad if it survives averaging over cells of so many pixels a side. No detail in the image hints at it.
 _BROAD = 8
-# The most draws, and about how many pixels or samples they hold in all. A solve that iterates takes a quarter of them.
+# The most draws, and about how many pixels or samples they hold in all. A solve that iterates takes an eighth of them.
 _MOST_DRAWS, _VOLUME = 32, 2**20
 # The table reaches this many times the mean sample's variance, where noise leaves nothing of the scene.
 _MOST_NOISE = 1e4
@@ -63,7 +63,7 @@ class ErrorSimulation:
     def tabulated(self, noise: Tensor) -> Tensor:
         """The budget for even noise, (B, 1) → (B, 3), between those of whole decades. The filter must be direct."""
         table = self._table.like(noise)
-        places = (noise[:, 0].log10() - self._lowest).clamp(0, len(table) - 1.001)
+        places = (noise[:, 0].log10() - self._lowest).clamp(0.0, len(table) - 1.001)
         below = places.floor()
         return torch.lerp(table[below.long()], table[below.long() + 1], (places - below)[:, None]).exp()
 
@@ -80,7 +80,7 @@ class ErrorSimulation:
             if len(self._kept) == _KEPT:
                 self._kept.clear()
             rounded = (level + (pattern if pattern.any() else pattern[:1])).exp()
-            self._kept[key] = self._simulate(math.ceil(self._draws / 4), rounded[None], flags)
+            self._kept[key] = self._simulate(math.ceil(self._draws / 8), rounded[None], flags)
         return torch.tensor(self._kept[key]).to(noise)
 
     @cached_property
