@@ -10,7 +10,7 @@ demo: $(VENV)/.package
 	$(BIN)/sparsight demo -o demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

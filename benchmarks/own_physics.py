@@ -54,7 +54,7 @@ def quality(options: argparse.Namespace) -> None:
 
 
 def dense(options: argparse.Namespace) -> None:
-    """`wiener` through `Custom`, beside the same operator as a camera's matrix. The second is too large to factorise."""
+    """`wiener` through `Custom`, beside the same operator as a matrix. The second is too large to factorise."""
     for side in (64, 136):
         custom = blur_and_drop(side, width=1.2)
         camera = ss.SinglePixel(patterns=custom.physics().patterns())

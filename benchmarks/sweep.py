@@ -143,9 +143,10 @@ def main() -> None:
         table = pd.DataFrame(cells(instrument, *scenes(photographs, options.others), product(SNRS, DEFECTS)))
         holds = table.filter(like="holds").dropna()
         behind, uncovered = table.lead < -MARGIN, (holds < COVERAGE[0]) | (holds > COVERAGE[1])
+        leads = f"behind in {behind.sum()} of {len(table)} cells, by at most {max(0, -table.lead.min()):.1f} dB"
+        held = f"{holds.min(axis=None):.0%} to {holds.max(axis=None):.0%}"
         print(
-            f"{name}: behind in {behind.sum()} of {len(table)} cells (least lead {table.lead.min():+.2f} dB); intervals "
-            f"hold {holds.min(axis=None):.1%} to {holds.max(axis=None):.1%} ({uncovered.sum(axis=None)} of {holds.size} outside)",
+            f"{name}: {leads}; intervals hold {held}, and miss in {uncovered.to_numpy().sum()} of {holds.size}",
             flush=True,
         )
         tables.append(table.assign(instrument=name))

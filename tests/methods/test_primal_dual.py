@@ -267,3 +267,15 @@ def test_cuda_agrees_with_the_cpu(form):
     observation = ss.Observation(ss.simulate(array(), [source(), source(seed=1)], seed=0).values, array())
     found = ss.reconstruct(observation, device="cuda", form=form, levels=2)
     assert distance(found.image, solve(observation, form=form).image) < 0.01
+
+
+def test_reweighting_sharpens_edges_and_lets_no_noise_into_a_smooth_source():
+    array = ss.Interferometer(np.random.default_rng(0).normal(0, 0.8, (900, 2)).clip(-3, 3), (48, 48))
+    rows, columns = np.indices(array.shape) - 24
+    skies = np.stack([(abs(rows) < 5) & (abs(columns - 3) < 8), np.exp(-(rows**2 + 2 * columns**2) / 60)])
+    observation = ss.simulate(array, skies, 25, seed=0)
+    plain, reweighted = (
+        np.linalg.norm(ss.reconstruct(observation, "primal-dual", reweightings=count).image - skies, axis=(1, 2))
+        for count in (0, 2)
+    )
+    assert reweighted[0] < 0.9 * plain[0] and reweighted[1] < 1.1 * plain[1]

@@ -58,3 +58,46 @@ def test_shuffled_hadamard_readings_are_unlike_a_scene(truths):
     values = np.random.default_rng(0).permuted(ss.simulate(CAMERA, truths, 10, seed=0).values, axis=1)
     assert not imager(CAMERA, "wiener-net")(values).plausible.any()
     assert ss.Reconstructor(CAMERA, "wiener-net", check=False)(values).plausible is None
+
+
+GHOST = ss.SinglePixel(patterns=np.random.default_rng(0).random((300, 64, 64)) < 0.5)
+CHECKED = ["wiener-net", "wiener", "primal-dual", "twist", "lsqr", "pseudo-inverse"]
+
+
+@pytest.mark.parametrize("method", CHECKED)
+@pytest.mark.parametrize("instrument", [GHOST, CAMERA], ids=["ghost", "hadamard"])
+def test_readings_that_are_out_of_step_draw_a_warning(truths, instrument, method):
+    values = ss.simulate(instrument, truths[0], 50, seed=0).values
+    result = imager(instrument, method)(np.stack([values, np.roll(values, 1), np.roll(values, -1)]))
+    assert result.plausible.tolist() == [True, False, False]
+    assert "readings" in result.warnings[-1] or not result.fits.all()
+
+
+@pytest.mark.parametrize("method", ["wiener-net", "twist", "pseudo-inverse"])
+@pytest.mark.parametrize("instrument", [SPIDER, GHOST, CAMERA], ids=["spider", "ghost", "hadamard"])
+def test_pure_noise_and_blank_frames_carry_no_image(instrument, method):
+    noise = np.random.default_rng(1).standard_normal((instrument.count, 2)) @ [1, 1j if instrument.is_complex else 0]
+    result = imager(instrument, method)(np.stack([noise, 0 * noise]))
+    assert not result.plausible.any()
+    assert "only noise" in result.warnings[-1]
+
+
+@pytest.mark.parametrize("method", CHECKED)
+def test_a_sigma_that_is_far_too_small_draws_a_warning_on_any_coverage(method, photograph):
+    array = ss.Interferometer(np.random.default_rng(0).normal(0, 0.3, (800, 2)), (24, 24))
+    observation = ss.simulate(array, photograph((24, 24)), 20, seed=0)
+    result = ss.reconstruct(observation, method, sigma=observation.sigma / 30)
+    assert result.chi2 > 100 and result.warnings and not result.plausible
+
+
+def test_what_was_not_checked_is_not_called_plausible(truths):
+    values = ss.simulate(CAMERA, truths, 10, seed=0).values
+    assert imager(CAMERA, "dirty")(values).plausible is None
+    learned = ss.train(pairs=(values.repeat(4, 0), truths[:, ::8, ::8].repeat(4, 0)), method="dcan", steps=1)
+    assert learned(values).plausible is None
+
+
+@pytest.mark.parametrize("optics", [{"taper": 0.5}, {"smearing": True}])
+def test_a_rough_transform_is_refused_with_optics_too(optics):
+    with pytest.raises(ss.InputError, match="the transform's error"):
+        ss.Reconstructor(ss.Spider(spokes=5, bins=2, shape=(32, 32), **optics), "wiener", kernel_width=3)

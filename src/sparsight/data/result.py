@@ -1,7 +1,8 @@
 """What a reconstruction returns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -42,3 +43,16 @@ class Result:
     outliers: np.ndarray | None = None
     offset: float | np.ndarray | None = None
     notes: tuple[str, ...] | None = None
+
+
+def fault_notes(fields: Mapping[str, Any]) -> tuple[str, ...]:
+    """What the `outliers` and the `offset` among the fields of a `Result` amount to, in words."""
+    if fields.get("offset") is None:
+        return ()
+    notes, outliers, offsets = [], np.ravel(fields["outliers"].sum(axis=-1)), np.ravel(fields["offset"])
+    if frames := np.count_nonzero(outliers):
+        notes.append(f"left out {outliers.sum():,} of the samples as outliers, in {frames} of {len(outliers)} frames")
+    if frames := np.count_nonzero(offsets):
+        typical = np.median(offsets[offsets != 0])
+        notes.append(f"took an offset of {typical:.3g}, such as ambient light, from {frames} of {len(offsets)} frames")
+    return tuple(notes)

@@ -14,7 +14,7 @@ _DILATION, _GROUPS = [1, 1], 1
 
 def enabled() -> bool:
     """Whether to use the private operators. Setting `torch.backends.mkldnn.enabled = False` turns them off."""
-    return torch.backends.mkldnn.enabled and not is_exporting() and operators_work()
+    return bool(torch.backends.mkldnn.enabled) and not is_exporting() and operators_work()
 
 
 @cache

@@ -173,11 +173,12 @@ class _Reporter:
 
     def finished(self, record: Record, result: Result) -> None:
         self._totals.add(math.prod(result.image.shape[:-2]), record.arrived)
-        for warning in result.warnings:
-            kind = re.sub(r"[\d,]", "", warning)
+        for warning in (*result.warnings, *(result.notes or ())):
+            kind = re.sub(r"[\d,.+-]", "", warning)
             if kind not in self._warned:
                 self._warned.add(kind)
-                self.warn(f"frame {record.number}: {warning.removesuffix(' on 1 of 1 frames')}")
+                text = re.sub(r",? (on|in|from) 1 of 1 frames$", "", warning)
+                self.warn(f"frame {record.number}: {text}")
         if time.monotonic() > self._due:
             self._progress(self._totals)
             self._warned.clear()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from sparsight.data.result import Result
+from sparsight.data.result import Result, fault_notes
 from sparsight.errors import InputError
 from sparsight.files.bare_values import as_recorded
 from sparsight.instruments.base import Instrument
@@ -77,8 +77,11 @@ def _solve_batch(imager: "Reconstructor", records: list[Record], sigma: float | 
         batch = imager(np.stack([frame.values for frame in frames]), sigma)
     except InputError:
         return None
-    # One frame whose units lie outside float32's range makes every image float64, and a note is about the whole call.
-    if batch.image.dtype != np.float32 or batch.notes:
+    # One frame whose units lie outside float32's range makes every image float64.
+    if batch.image.dtype != np.float32:
+        return None
+    # A method's own note does not say which frame it is about.
+    if (batch.notes or ()) != fault_notes(vars(batch)):
         return None
     return [_one_frame(imager, batch, index) for index in range(len(records))]
 
@@ -99,4 +102,5 @@ def _read(record: Record, instrument: Instrument) -> _Rows:
 def _one_frame(imager: "Reconstructor", batch: Result, index: int) -> Result:
     fields = {name: rows[index] for name, rows in vars(batch).items() if isinstance(rows, np.ndarray)}
     warnings = imager.warnings(fields) if batch.warnings else ()
-    return replace(batch, warnings=warnings, **fields)
+    notes = fault_notes(fields) or None
+    return replace(batch, warnings=warnings, notes=notes, **fields)

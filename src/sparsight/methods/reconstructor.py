@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from sparsight.data.observation import Observation
-from sparsight.data.result import Result
+from sparsight.data.result import Result, fault_notes
 from sparsight.errors import InputError
 from sparsight.instruments.base import Instrument, require_instrument, to_numpy
 from sparsight.instruments.identity import differences
@@ -99,7 +99,7 @@ class Reconstructor:
         return Result(
             **self._shaped(solved.columns, observation.values.shape[:-1]),
             warnings=self.warnings(solved.columns),
-            notes=(*dict.fromkeys(solved.notes), *_fault_notes(solved.columns)) or None,
+            notes=(*dict.fromkeys(solved.notes), *fault_notes(solved.columns)) or None,
             sigma_source=solved.sigma_source if observation.sigma is None else "given",
             weighting=self.module.weighting,
             method=self.method,
@@ -196,17 +196,6 @@ class Reconstructor:
 
     def __repr__(self) -> str:
         return f"Reconstructor({self.instrument!r}, method={self.method!r})"
-
-
-def _fault_notes(columns: Mapping[str, np.ndarray]) -> Iterator[str]:
-    if "offset" not in columns:
-        return
-    outliers, offsets = columns["outliers"].sum(axis=1), columns["offset"]
-    if frames := np.count_nonzero(outliers):
-        yield f"left out {outliers.sum():,} of the samples as outliers, in {frames} of {len(outliers)} frames"
-    if frames := np.count_nonzero(offsets):
-        typical = np.median(offsets[offsets != 0])
-        yield f"took an offset of {typical:.3g}, such as ambient light, from {frames} of {len(offsets)} frames"
 
 
 def _stored_model(instrument: Instrument | None, method: str | None, model: ModelSource | None) -> Model | None:

@@ -23,7 +23,7 @@ _DATE = (
 )
 _TIME = re.compile(rf"{_DATE}([Tt ]{_CLOCK})?|{_CLOCK}")
 # A row such as 12,5 may be one number or two, and the mark in 1.234 may be decimal or set thousands apart.
-_ONE_COMMA = re.compile(r"(?P<before>[+-]?\d+)(,(?P<after>\d+([eE][+-]?\d+)?))?")
+_ONE_COMMA = re.compile(r"(?P<before>[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+(?=,)))(,(?P<after>\d+([eE][+-]?\d+)?))?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _LETTER = re.compile(r"[^\W\deE]")
 # They are listed in the order that settles a tie. None stands for runs of blanks.
@@ -120,7 +120,7 @@ def _commas_separate(rows: list[str], decimal: Mark | None) -> bool:
         return False
     matches = [_ONE_COMMA.fullmatch(row.strip()) for row in rows]
     numbers = [match for match in matches if match]
-    steps = {int(second["before"]) - int(first["before"]) for first, second in pairwise(numbers)}
+    steps = {second - first for first, second in pairwise(int(each["before"].replace(".", "")) for each in numbers)}
     starts_with_counter = len(numbers) > 2 and len(steps) == 1 and steps != {0}
     if starts_with_counter:
         return True

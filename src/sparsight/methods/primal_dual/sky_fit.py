@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from sparsight.data.sky_image import pixel_blur
-from sparsight.linalg.conjugate_gradients import conjugate_gradients
 from sparsight.linalg.linear_maps import Constant, power
 from sparsight.linalg.operator import Operator
 from sparsight.methods.primal_dual.pdhg import Fit, Misfit
@@ -20,8 +19,8 @@ _DETECTION = 3.5
 _DETECTION_ITERATIONS = 150
 # The window's margin around a detection, in standard deviations of the beam.
 _MARGIN = 5
-# A pixel is bright if it has this part of the peak. So many steps of conjugate gradients refit those.
-_BRIGHT, _REFIT_STEPS = 0.01, 10
+# In simulations, points on pixels leave under 2 % more flux in the first image, and points between them 5 % or more.
+_FALSE_FLUX, _FAR_OFF = 0.025, 2.0
 
 
 class Solve(Protocol):
@@ -45,10 +44,7 @@ class SkyFit:
         outside = _DETECTION * self._empty_sky(misfit)
         image, converged = self._solve(misfit, outside)
         chi2 = misfit.chi_squared(residual := values - self._operator(image)) / count
-        limit = 1.05 + 3 / count.sqrt()
-        if (poor := chi2 > limit).any():
-            poor &= self._debiased_chi_squared(misfit, image, residual) / count > limit
-        if not poor.any():
+        if not (poor := chi2 > 1.05 + 3 / count.sqrt()).any():
             return Fit(image, residual, chi2, converged)
         blur = self._blur.like(precision)
         lenient = self._misfit(values, precision / (1 + precision * power(self._gain_error * values)))
@@ -56,25 +52,15 @@ class SkyFit:
         blurred_image, blurred_converged = self._solve(blurred, _DETECTION * self._empty_sky(blurred))
         blurred_residual = values - self._operator(blurred_image) / blur
         sharp_chi2, blurred_chi2 = (lenient.chi_squared(each) / count for each in (residual, blurred_residual))
-        # A first image that fits as well may still have bought that with false flux.
-        better = poor & ((blurred_chi2 < sharp_chi2) | (blurred_chi2 < 1 + 3 / count.sqrt()))
+        blurred_fits = (blurred_chi2 < sharp_chi2) | (blurred_chi2 < 1 + 3 / count.sqrt())
+        # The penalty raises χ² too, so the blur is worth its cost only if the first image has false flux or is far off.
+        false_flux = image.sum((1, 2)) > (1 + _FALSE_FLUX) * blurred_image.sum((1, 2))
+        better = poor & blurred_fits & (false_flux[:, None] | (sharp_chi2 > _FAR_OFF))
         image, converged = (
             blurred_image.where(better[..., None], image),
             blurred_converged.where(better[:, 0], converged),
         )
         return Fit(image, blurred_residual.where(better, residual), blurred_chi2.where(better, sharp_chi2), converged)
-
-    def _debiased_chi_squared(self, misfit: Misfit, image: Tensor, residual: Tensor) -> Tensor:
-        """χ² after a least-squares fit of the bright pixels, (B, 1). The rest of the misfit is the penalty's doing."""
-        operator, bright = self._operator, image > _BRIGHT * image.amax((1, 2), keepdim=True)
-
-        def gradient(values: Tensor) -> Tensor:
-            return (operator.adjoint(misfit.precision * values) * bright).flatten(1)
-
-        change = conjugate_gradients(
-            lambda each: gradient(operator(each.view_as(image))), gradient(residual), lambda each: each, 0, _REFIT_STEPS
-        ).x
-        return misfit.chi_squared(misfit.values - operator((image + change.view_as(image)).clamp(min=0)))
 
     def _empty_sky(self, misfit: Misfit) -> Tensor:
         """1 far from anything that is detected, else 0, (B, H, W).
