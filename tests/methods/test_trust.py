@@ -93,11 +93,11 @@ def test_a_sigma_that_is_far_too_small_draws_a_warning_on_any_coverage(method, p
 def test_what_was_not_checked_is_not_called_plausible(truths):
     values = ss.simulate(CAMERA, truths, 10, seed=0).values
     assert imager(CAMERA, "dirty")(values).plausible is None
-    learned = ss.train(pairs=(values.repeat(4, 0), truths[:, ::8, ::8].repeat(4, 0)), method="dcan", steps=1)
+    learned = ss.train(pairs=(values.repeat(6, 0), truths[:, ::8, ::8].repeat(6, 0)), method="dcan", steps=1)
     assert learned(values).plausible is None
 
 
-@pytest.mark.parametrize("optics", [{"taper": 0.5}, {"smearing": True}])
+@pytest.mark.parametrize("optics", [{"taper": True}, {"smearing": True}])
 def test_a_rough_transform_is_refused_with_optics_too(optics):
     with pytest.raises(ss.InputError, match="the transform's error"):
         ss.Reconstructor(ss.Spider(spokes=5, bins=2, shape=(32, 32), **optics), "wiener", kernel_width=3)

@@ -99,7 +99,7 @@ def _is_scene(posterior: Posterior, misfit: Tensor, outliers: Tensor, worst: flo
     # They may be nearly all that there is of a possible scene, such as stripes.
     light = before + posterior.level / posterior.contrast
     fitted = misfit[0, outliers].norm() < posterior.values[0, outliers].norm() / 2
-    if fitted and after.var() < before.var() / 2 and light.min() > -0.1 * light.max():
+    if fitted and after.var() < before.var() / 5 and light.clamp(max=0).sum() > -0.1 * light.sum():
         return True
     # An outlier spreads ripples over flat regions, so without it the slopes are sparser. Without a true sample they
     # are less so: their sum falls more slowly than the root of their squares' sum.

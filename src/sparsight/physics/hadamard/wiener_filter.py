@@ -29,6 +29,8 @@ _WEAKEST = 0.1
 _FACTORISED = 2**23
 # The readings' fourth moment over the prior's. Fewer than one training photograph in a hundred exceed it.
 _UNLIKE_A_PHOTOGRAPH = 6.0
+# The share of an image's energy below zero that noise and ringing do not account for.
+_NEGATIVE = 0.1
 
 
 class DiagonalWalshFilter(WienerFilter):
@@ -115,13 +117,15 @@ class DiagonalWalshFilter(WienerFilter):
     def check_against_prior(self, posterior: Posterior) -> Tensor:
         fourth_moment = posterior.frames.mean(self.screening_scores(posterior, None).square())[:, 0] / 3
         usual = ~(fourth_moment > _UNLIKE_A_PHOTOGRAPH)
-        # No reading of light exceeds the white pattern's. Either the scene has both signs, or the scan is out of step,
-        # and then the white pattern's reading holds most of the energy, unless it was left out as an outlier.
-        squares = posterior.values.square()
-        white = (posterior.level / posterior.contrast).abs() * self._pixels
-        signed = (posterior.values.abs() > 2 * white + 6 * posterior.noise.sqrt()).any(1)
-        dominated = squares.amax(1) > squares.sum(1) / 2
-        return usual & ~(signed & (dominated | (posterior.frames.unflagged is not None)))
+        # In a scan that is out of step, the white pattern's reading holds most of the energy, unless it was left out as
+        # an outlier. Then the image is far from light, which is never negative.
+        values, unflagged = posterior.values, posterior.frames.unflagged
+        doubtful = (values.square().amax(1) > values.square().sum(1) / 2) | (unflagged is not None)
+        if not doubtful.any():
+            return usual
+        image = DiagonalWalshFilter.__call__(self, values, posterior.noise, unflagged).image.flatten(1)
+        light = image + posterior.level / posterior.contrast
+        return usual & ~(doubtful & (light.clamp(max=0).square().sum(1) > _NEGATIVE * light.square().sum(1)))
 
     @property
     def _mode_variances(self) -> Constant:
