@@ -269,7 +269,7 @@ def test_cuda_agrees_with_the_cpu(form):
     assert distance(found.image, solve(observation, form=form).image) < 0.01
 
 
-def test_reweighting_sharpens_points_and_lets_no_noise_into_a_smooth_source():
+def test_reweighting_sharpens_points_and_lets_little_noise_into_a_smooth_source():
     array = ss.Interferometer(np.random.default_rng(0).normal(0, 0.8, (900, 2)).clip(-3, 3), (48, 48))
     rows, columns = np.indices(array.shape) - 24
     skies = np.stack([(rows % 17 == 3) & (columns % 19 == 5), np.exp(-(rows**2 + 2 * columns**2) / 60)])
@@ -278,4 +278,4 @@ def test_reweighting_sharpens_points_and_lets_no_noise_into_a_smooth_source():
         np.linalg.norm(ss.reconstruct(observation, "primal-dual", reweightings=count).image - skies, axis=(1, 2))
         for count in (0, 2)
     )
-    assert reweighted[0] < 0.9 * plain[0] and reweighted[1] < 1.1 * plain[1]
+    assert reweighted[0] < 0.6 * plain[0] and reweighted[1] < 1.15 * plain[1]

@@ -93,8 +93,9 @@ def test_a_sigma_that_is_far_too_small_draws_a_warning_on_any_coverage(method, p
 def test_what_was_not_checked_is_not_called_plausible(truths):
     values = ss.simulate(CAMERA, truths, 10, seed=0).values
     assert imager(CAMERA, "dirty")(values).plausible is None
-    learned = ss.train(pairs=(values.repeat(6, 0), truths[:, ::8, ::8].repeat(6, 0)), method="dcan", steps=1)
-    assert learned(values).plausible is None
+    scenes = np.random.default_rng(0).random((60, 4, 4))
+    learned = ss.train(pairs=(scenes.reshape(60, -1), scenes), method="two-step-dcan", steps=1)
+    assert learned(scenes.reshape(60, -1)).plausible is None
 
 
 @pytest.mark.parametrize("optics", [{"taper": True}, {"smearing": True}])

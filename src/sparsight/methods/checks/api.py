@@ -64,7 +64,9 @@ class WienerCheck:
         posterior = estimate.posterior
         if posterior is None:
             posterior, residual = Posterior(self._wiener, frames), None
-        explained = is_explained(posterior, residual) if estimate.plausible is None else estimate.plausible
+        explained = estimate.plausible
+        if explained is None:
+            explained, residual = is_explained(posterior, residual)
         scores = self._wiener.screening_scores(posterior, residual)
         suspect = ~explained | stands_out(scores, frames.mean(scores), self._wiener.reals_per_sample)
         if self._sees_offset:

@@ -22,23 +22,24 @@ _CLOSER, _CLOSER_BY_ITERATION = 5e-4, 0.03
 _DETECTION = 3.5
 
 
-def is_explained(posterior: Posterior, residual: Tensor | None) -> Tensor:
-    """Which frames the instrument's model explains, (B,). A method's own `residual` may spare the check a fit."""
-    if (verdict := posterior.wiener.check_against_prior(posterior)) is not None:
-        return verdict
-    if residual is not None and (explained := _is_noise(posterior.frames, residual, posterior.sigma)).all():
-        return explained
-    # A misfit may be the method's own, so a closer fit has to confirm it.
-    return _fits_closely(posterior) if residual is None else explained | _fits_closely(posterior)
+def is_explained(posterior: Posterior, residual: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    """Which frames the instrument's model explains, (B,), and the residual that showed it, if there is one.
 
-
-def _fits_closely(posterior: Posterior) -> Tensor:
+    A method's own `residual` may spare the check a fit.
+    """
     wiener, frames = posterior.wiener, posterior.frames
+    if (verdict := wiener.check_against_prior(posterior)) is not None:
+        return verdict, residual
+    explained = None if residual is None else _is_noise(frames, residual, posterior.sigma)
+    if explained is not None and explained.all():
+        return explained, residual
+    # A misfit may be the method's own, so a closer fit has to confirm it.
     closer = posterior.noise * (_CLOSER if frames.even and wiener.direct else _CLOSER_BY_ITERATION)
-    residual = wiener.misfit(posterior.values, closer.clamp(min=wiener.noise_floor / 10), frames.unflagged)
+    misfit = wiener.misfit(posterior.values, closer.clamp(min=wiener.noise_floor / 10), frames.unflagged)
     # A close fit takes away part of the noise too, and the test's limit falls with what is left.
-    fitted = wiener.degrees_of_freedom(closer, frames.unflagged) / (wiener.reals_per_sample * residual.shape[1])
-    return _is_noise(frames, residual, posterior.noise.sqrt() * (1 - fitted).clamp(min=0.5) ** 0.25)
+    fitted = wiener.degrees_of_freedom(closer, frames.unflagged) / (wiener.reals_per_sample * misfit.shape[1])
+    confirmed = _is_noise(frames, misfit, posterior.noise.sqrt() * (1 - fitted).clamp(min=0.5) ** 0.25)
+    return (confirmed, misfit) if explained is None else (explained | confirmed, residual)
 
 
 def _is_noise(frames: Frames, residual: Tensor, sigma: Tensor) -> Tensor:

@@ -22,10 +22,11 @@ _MOST_WINDOWS = 16
 # Neighbouring windows and bands share their texture, so each counts as this much of an independent one.
 _INDEPENDENCE = 0.5
 
-# The hypotheses, relative to the mean square of the diagonal details: the noise; the mean and the deviation of the
-# texture's logarithm; and how much stronger texture is in the upright and level details.
+# The hypotheses. They are the noise, over the mean square of the diagonal details; the logarithm of the texture's mean,
+# over what that noise leaves; the deviation of its logarithm; and how much stronger it is in the other details.
 _NOISES = np.exp(np.r_[np.arange(-18, -3, 1.0), np.arange(-3, 0.3, 0.1)])
-_MEANS, _DEVIATIONS, _RATIOS = np.arange(-9, 1, 0.6), (0.5, 1.2, 2, 3), (2.5, 4.5, 9)
+_MEANS, _DEVIATIONS, _RATIOS = (-1.4, -0.6, 0, 0.7, 1.6), (0.5, 1.2, 2, 3), (2.5, 4.5, 9)
+_LEAST_TEXTURE = 0.05
 # The logarithms of a window's mean square at which the likelihood is tabulated.
 _STEP = 0.5
 _LEVELS = np.arange(-14, 5.1, _STEP)
@@ -69,7 +70,8 @@ class FlatRegions:
         evidence = _histograms(energies / unit[..., None]) @ self._log_likelihoods.like(values)
         posterior = evidence.mul(_INDEPENDENCE).unflatten(1, (len(_NOISES), -1)).logsumexp(2) + self._prior.like(values)
         noises, pixels = self._noises.like(values), self._operator.shape[0] * self._operator.shape[1]
-        unmeasured = (pixels / kept.sum(1, keepdim=True) - 1).clamp(min=0)
+        # Relative to the diagonal details, which are the weakest of three.
+        unmeasured = 3 * (pixels / kept.sum(1, keepdim=True) - 1).clamp(min=0)
         weights = torch.stack([posterior, posterior - 1.5 * (noises + unmeasured).log()]).softmax(2)
         sigma = (unit * (weights * noises).sum(2, keepdim=True)).sqrt()
         enough = counts.amin(1, keepdim=True) >= _MEASURED * self._grid[0] * self._grid[1] / 4
@@ -100,7 +102,7 @@ def _log_likelihoods() -> np.ndarray:
     )
     normal = np.linspace(-3.5, 3.5, 19)
     weights = np.exp(-(normal**2) / 2) / np.exp(-(normal**2) / 2).sum()
-    texture = np.exp(mean + deviation * normal)
+    texture = (1 - noise).clip(min=_LEAST_TEXTURE) * np.exp(mean + deviation * normal - deviation**2 / 2)
     log_variances = np.arange(-20, 16, _STEP / 5)
     # The mean of four squares of unit variance exceeds x with the probability (1 + 2x) exp(−2x).
     doubled = 2 * np.exp(_LEVELS[:-1, None] + _STEP / 2 - log_variances)

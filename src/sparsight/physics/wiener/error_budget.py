@@ -63,9 +63,9 @@ class ErrorSimulation:
     def tabulated(self, noise: Tensor) -> Tensor:
         """The budget for even noise, (B, 1) → (B, 3), between those of whole decades. The filter must be direct."""
         table = self._table.like(noise)
-        places = (noise[:, 0].log10() - self._lowest).clamp(0.0, len(table) - 1.001)
-        below = places.floor()
-        return torch.lerp(table[below.long()], table[below.long() + 1], (places - below)[:, None]).exp()
+        places = (noise.log10() - self._lowest).clamp(0.0, len(table) - 1.0)
+        shares = (1 - (places - torch.arange(len(table), device=noise.device)).abs()).clamp(min=0)
+        return (shares @ table).exp()
 
     def simulated(self, noise: Tensor, unflagged: Tensor | None) -> Tensor:
         """The budget for one frame's noise, (1,) or (M,), and flags, as (3,). The noise is rounded, to be met again."""

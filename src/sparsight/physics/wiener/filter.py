@@ -153,7 +153,7 @@ class WienerFilter:
         return noise
 
     def screening_scores(self, posterior: "Posterior", residual: Tensor | None) -> Tensor:
-        """Squared misfits, (B, M), in which any outlier stands out. A method's own `residual` may spare a solve."""
+        """Squared misfits, (B, M), in which any outlier stands out. A `residual` at hand may spare a solve."""
         noise = posterior.resolved_noise
         if residual is None or (self.direct and not self.redundant):
             residual = self.misfit(posterior.values, noise, posterior.frames.unflagged)
