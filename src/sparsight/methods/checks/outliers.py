@@ -19,7 +19,10 @@ _GROUP = 64
 # It must exceed their spread, and the posterior's own, by so many standard deviations.
 _OVER_GROUP, _OVER_POSTERIOR = 6.0, 5.0
 # An outlier pulls on its neighbours, so one round takes only those with this share of the worst one's error.
-_SHARE_OF_WORST = 0.7
+# A sparse image passes on less of that pull, and its rounds are slow.
+_SHARE_OF_WORST, _SHARE_OF_WORST_UNFITTED = 0.7, 0.2
+# A small share of the samples, or of their misfit.
+_FEW = 0.025
 _MOST_IN_A_ROUND = 32
 # The factor on the noise in a close fit.
 _CLOSER = 0.01
@@ -110,10 +113,11 @@ def _is_scene(posterior: Posterior, misfit: Tensor, outliers: Tensor, worst: flo
 def unfitted_outliers(scores: Tensor, reals_per_sample: int) -> Tensor:
     """The worst outliers, (B, M), among the squared residuals of a sparse image. Flagged ones are NaN.
 
-    They count only if they hold enough of the whole misfit to have moved the image.
+    They count only if they are few, and hold enough of the whole misfit to have moved the image.
     """
     spread = (scores.nanmedian(1, keepdim=True).values / _MEDIAN_POWER[reals_per_sample]).clamp(min=1)
     scores = scores.nan_to_num(0)
     found = reals_per_sample * scores > _OVER_GROUP**2 * spread
-    found &= scores > scores.amax(1, keepdim=True) / 25
-    return found & ((scores * found).sum(1, keepdim=True) > 0.02 * scores.sum(1, keepdim=True))
+    found &= scores > _SHARE_OF_WORST_UNFITTED**2 * scores.amax(1, keepdim=True)
+    few = found.sum(1, keepdim=True) <= max(1, _FEW * scores.shape[1])
+    return found & few & ((scores * found).sum(1, keepdim=True) > _FEW * scores.sum(1, keepdim=True))

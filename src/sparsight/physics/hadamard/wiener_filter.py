@@ -95,7 +95,9 @@ class DiagonalWalshFilter(WienerFilter):
         """The root mean square of the weakest readings, plus two standard errors."""
         weakest = self._weakest.like(centred)[None] if unflagged is None else self._weakest.like(centred) * unflagged
         count = weakest.sum(1, keepdim=True)
-        return (((centred.square() * weakest).sum(1, keepdim=True) + 1e-30) / count * (1 + 2 * (2 / count).sqrt())).sqrt()
+        return (
+            ((centred.square() * weakest).sum(1, keepdim=True) + 1e-30) / count * (1 + 2 * (2 / count).sqrt())
+        ).sqrt()
 
     def misfit_variances(self, noise: Tensor) -> Tensor:
         return noise.square() / (self._prediction_variances(noise.median(1, keepdim=True).values) + noise)
