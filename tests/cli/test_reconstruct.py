@@ -32,12 +32,22 @@ def test_images_and_scalars_are_the_librarys(desk, run, two_frames_a_part, name,
     assert (fields["method"], fields["converged"], printed.err) == ("wiener", [True] * 3, "")
 
 
+def test_outliers_are_counted_for_each_frame_and_over_the_whole_file(desk, run, two_frames_a_part):
+    values = np.tile(desk.observation.values[0], (4, 1))
+    values[[1, 2], 40] += 100 * np.abs(values).max()
+    np.save("spiked.npy", values)
+    fields = json.loads(run("reconstruct spiked.npy --instrument small.toml --method wiener --json -o a.npy").out)
+    counts = ss.Reconstructor(desk.spider, "wiener")(values).outliers.sum(axis=1)
+    assert fields["outlier_count"] == counts.tolist()
+    assert fields["notes"] == [f"left out {counts.sum()} of the samples as outliers, in 2 of 4 frames"]
+
+
 @pytest.mark.parametrize("leading", [(), (1,), (3, 2)])
 def test_outputs_keep_the_leading_axes(desk, run, leading):
     np.save("shaped.npy", np.broadcast_to(desk.observation.values[0], (*leading, desk.spider.count)))
     fields = json.loads(run("reconstruct shaped.npy --instrument small.toml --method dirty --json -o a.npy").out)
     assert np.load("a.npy").shape == (*leading, 32, 32)
-    assert fields["chi2"] == np.full(leading, None).tolist()
+    assert fields["chi2"] == fields["outlier_count"] == np.full(leading, None).tolist()
 
 
 def test_png_frames_resemble_their_scenes(desk, run):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sparsight.data.observation import Observation
-from sparsight.data.result import Result
+from sparsight.data.result import Result, fault_notes
 from sparsight.data.sky import angle_text
 from sparsight.errors import InputError
 from sparsight.files.atomic import check_output
@@ -40,9 +40,9 @@ _PER_FRAME = {"sigma": float, "chi2": float, "converged": bool, "fits": bool, "p
 class Totals:
     """The totals of a file are its frames' `Result`s without their images.
 
-    `sigma` to `plausible` have an entry for each frame, with the data's leading axes. `notes` say what the reader did
-    to the data and what the method found, and `written` has a line about each output. `sigma / sigma_unit` is in the
-    units of the file.
+    `sigma` to `outlier_count` have an entry for each frame, with the data's leading axes. The last two are NaN and
+    None if the method does not look for faults. `notes` say what the reader did to the data and what the method found,
+    and `written` has a line about each output. `sigma / sigma_unit` is in the units of the file.
     """
 
     sigma: np.ndarray
@@ -51,6 +51,7 @@ class Totals:
     fits: np.ndarray
     plausible: np.ndarray
     offset: np.ndarray
+    outlier_count: np.ndarray
     warnings: list[str]
     notes: list[str]
     sigma_unit: float
@@ -65,12 +66,18 @@ class Totals:
         first, self.frames = self.frames, self.frames + len(result.image)
         for name in _PER_FRAME:
             getattr(self, name).flat[first : self.frames] = getattr(result, name)
+        if result.outliers is not None:
+            self.outlier_count.flat[first : self.frames] = result.outliers.sum(axis=-1)
         which = "" if len(result.image) == self.sigma.size else f"frames {first} to {self.frames - 1}: "
         self.warnings += [which + text for text in result.warnings]
-        self.notes += [text for text in result.notes or () if text not in self.notes]
+        # Faults are counted once, over the whole file.
+        left_out = (*self.notes, *fault_notes(vars(result)))
+        self.notes += [text for text in result.notes or () if text not in left_out]
         self.method = result.method
         self.sigma_source = self.sigma_source or result.sigma_source
         self.seconds += result.seconds
+        if self.frames == self.sigma.size and result.offset is not None:
+            self.notes += fault_notes({"outliers": self.outlier_count[..., None], "offset": self.offset})
 
 
 def reconstruct_file(
@@ -102,6 +109,7 @@ def reconstruct_file(
     leading, count = recording.shape[:-1], recording.frames
     shape = (*leading, *recording.instrument.shape)
     per_frame: dict[str, Any] = {name: np.empty(leading, kind) for name, kind in _PER_FRAME.items()}
+    per_frame["outlier_count"] = np.full(leading, None)
     totals = Totals(
         **per_frame, warnings=[*recording.warnings], notes=[*recording.notes], sigma_unit=recording.sigma_unit
     )
