@@ -86,7 +86,8 @@ class WienerNet(LearnedMethod):
         share = (1 - posterior.assumed_budget.fine / self.settings.own_error**2).clamp(min=0)
         if any_or_recording(share > 0):
             image = image.lerp(consistency.start, share[..., None])
-        return self._fitted(posterior, image, learned_error_map(std, posterior.error_budget, share))
+        sampled = self.wiener.reals_per_sample * self.instrument.count / image[0].numel()
+        return self._fitted(posterior, image, learned_error_map(std, posterior.error_budget, share, sampled))
 
     def _conditions(self, consistency: Consistency) -> Tensor:
         """What the networks are told of each frame, (B, 4), held within the range that they were trained on."""

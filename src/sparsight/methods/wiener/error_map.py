@@ -15,7 +15,7 @@ from sparsight.physics.wiener.error_budget import ErrorBudget
 _LARGEST_CELL = 4
 # The share of the lost detail that may lie anywhere, because it left no trace in the image.
 _UNSEEN = 0.3
-# A scene's fine error may be this many times the posterior's, whose contrast is only an estimate.
+# With a sample for each pixel, the fine error is at most this many times the posterior's.
 _MOST_OVER_POSTERIOR = 1.3
 
 
@@ -28,14 +28,14 @@ def error_map(image: Tensor, budget: ErrorBudget) -> Tensor:
     return functional.interpolate(std[:, None], image.shape[1:], mode="bilinear")[:, 0]
 
 
-def learned_error_map(forecast: Tensor, budget: ErrorBudget, wiener_share: Tensor) -> Tensor:
+def learned_error_map(forecast: Tensor, budget: ErrorBudget, wiener_share: Tensor, sampled: float) -> Tensor:
     """The std (B, H, W) of images from a network, and with a share, (B, 1), of the Wiener estimate.
 
-    The network's own `forecast` says where the fine error lies. The posterior bounds its size, and adds the broad
-    error, which a network cannot see.
+    The network's own `forecast` says where the fine error lies. The posterior adds the broad error, which a network
+    cannot see. It also bounds the forecast, the more tightly the more numbers were `sampled` for each pixel.
     """
     variance = forecast.square()
-    bounded = (_MOST_OVER_POSTERIOR * budget.fine / variance.mean((1, 2))[:, None]).clamp(max=1)
+    bounded = (_MOST_OVER_POSTERIOR / min(sampled, 1) * budget.fine / variance.mean((1, 2))[:, None]).clamp(max=1)
     even = budget.broad + wiener_share * budget.fine
     return torch.addcmul(even[..., None], ((1 - wiener_share) * bounded)[..., None], variance).sqrt_()
 
