@@ -10,7 +10,8 @@ from torch import Tensor
 from sparsight.data.observation import Observation
 from sparsight.linalg.linear_maps import power
 from sparsight.methods.base import Method
-from sparsight.methods.checks.api import MOST_OUTLIERS, Check, Findings
+from sparsight.methods.checks.api import Check, Findings
+from sparsight.methods.checks.outliers import MOST_OUTLIERS
 from sparsight.physics.frames import Estimate, Frames, normalise
 
 # A frame is solved again at most so many times.

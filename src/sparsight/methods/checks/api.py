@@ -9,14 +9,12 @@ from torch import Tensor
 from sparsight.linalg.linear_maps import power
 from sparsight.methods.base import Method
 from sparsight.methods.checks.offset import SIGNIFICANT, fit_offset, is_scene
-from sparsight.methods.checks.outliers import stands_out, unfitted_outliers, worst_outliers
+from sparsight.methods.checks.outliers import MOST_OUTLIERS, stands_out, unfitted_outliers, worst_outliers
 from sparsight.methods.checks.plausibility import carries_image, is_explained
 from sparsight.physics.frames import Estimate, Frames
 from sparsight.physics.wiener.filter import WienerFilter
 from sparsight.physics.wiener.posterior import Posterior
 
-# If more of the samples than this share seem to be outliers, the model is wrong and not they.
-MOST_OUTLIERS = 0.1
 _ROUNDS = 30
 # A reduced χ² above this is a misfit that no rough sigma accounts for.
 MOST_CHI2 = 10.0

@@ -14,6 +14,8 @@ from sparsight.linalg.linear_maps import is_broad, power
 from sparsight.physics.wiener.filter import WienerFilter
 from sparsight.physics.wiener.posterior import Posterior
 
+# If more of the samples than this share seem to be outliers, the model is wrong and not they.
+MOST_OUTLIERS = 0.1
 # A sample is compared with so many others of about its expected power, which share any error in the gains or the prior.
 _GROUP = 64
 # It must exceed their spread, and the posterior's own, by so many standard deviations.
@@ -23,7 +25,9 @@ _OVER_GROUP, _OVER_POSTERIOR = 6.0, 5.0
 _SHARE_OF_WORST, _SHARE_OF_WORST_UNFITTED = 0.7, 0.2
 # A small share of the samples, or of their misfit.
 _FEW = 0.025
-_MOST_IN_A_ROUND = 32
+# So many candidates of a round are tested exactly. If all of them fail, so do others that are as far off.
+_TESTED = 16
+_MOST_GAIN_ERROR = 0.5
 # The factor on the noise in a close fit.
 _CLOSER = 0.01
 # This exponent would be 1 for Gaussian slopes, and leaves room for chance.
@@ -41,46 +45,59 @@ def worst_outliers(posterior: Posterior) -> tuple[Tensor, float]:
     """The worst outliers of one frame, as indices, and how many standard deviations the very worst is off."""
     wiener, noise = posterior.wiener.exact, posterior.resolved_noise
     misfit = wiener.misfit(posterior.values, noise, posterior.frames.unflagged)
-    candidates = _candidates((power(misfit) / wiener.misfit_variances(noise))[0], posterior)
-    if not len(candidates):
-        return candidates, 0.0
-    errors = _prediction_errors(wiener, misfit, candidates, noise)
+    scores, groups = (power(misfit) / wiener.misfit_variances(noise))[0], _groups(posterior)
+    spreads = scores[groups].median(1, keepdim=True).values / _MEDIAN_POWER[wiener.reals_per_sample]
+    candidates = groups[wiener.reals_per_sample * scores[groups] > _OVER_GROUP**2 * spreads].unique()
+    if not 0 < len(candidates) <= max(1, MOST_OUTLIERS * len(scores)):
+        return candidates[:0], 0.0
+    tested, untested = candidates[scores[candidates].argsort(descending=True)].tensor_split([_TESTED])
+    unfitted = _unfitted_shares(wiener, misfit, tested, noise)
+    errors = (wiener.reals_per_sample * (power(misfit) / noise)[0, tested] / unfitted).sqrt()
+    if wiener.redundant:
+        errors *= _beyond_gain_errors(posterior, misfit, tested, unfitted, groups[-1])
     worst = float(errors.max())
-    outliers = candidates[errors >= max(_OVER_POSTERIOR, _SHARE_OF_WORST * worst)]
-    if len(outliers) and not _is_impossible(posterior, outliers) and _is_scene(posterior, misfit, outliers, worst):
+    outliers = tested[errors >= max(_OVER_POSTERIOR, _SHARE_OF_WORST * worst)]
+    if not len(outliers) or (not _is_impossible(posterior, outliers) and _is_scene(posterior, misfit, outliers, worst)):
         return outliers[:0], 0.0
+    if len(outliers) == len(tested):
+        outliers = torch.cat([outliers, untested[scores[untested] > _SHARE_OF_WORST**2 * scores[tested[0]]]])
     return outliers, worst
 
 
-def _prediction_errors(wiener: WienerFilter, misfit: Tensor, samples: Tensor, noise: Tensor) -> Tensor:
-    """By how many standard deviations the others fail to predict some `samples`, from the misfit at this `noise`."""
+def _groups(posterior: Posterior) -> Tensor:
+    """The unflagged samples in rows of about equal expected power, from the weakest. The last two may overlap."""
+    order, unflagged = posterior.wiener.variances.like(posterior.noise).argsort(stable=True), posterior.frames.unflagged
+    order = order if unflagged is None else order[unflagged[0, order] > 0]
+    size = min(_GROUP, len(order))
+    starts = torch.arange(0, len(order), size, device=order.device).clamp(max=len(order) - size)
+    return order[starts[:, None] + torch.arange(size, device=order.device)]
+
+
+def _unfitted_shares(wiener: WienerFilter, misfit: Tensor, samples: Tensor, noise: Tensor) -> Tensor:
+    """`(N S⁻¹)ᵢᵢ` for some `samples`: the share of its own error that stays in each one's misfit."""
     units = functional.one_hot(samples, misfit.shape[1]).to(misfit)
     # Ignoring the flags keeps this solve direct, and errs towards keeping a sample.
-    unfitted = (wiener.misfit(units, noise.expand(len(units), -1), None) * units).real.sum(1)
-    return (wiener.reals_per_sample * (power(misfit) / noise)[0, samples] / unfitted.clamp(min=1e-7)).sqrt()
+    return (wiener.misfit(units, noise.expand(len(units), -1), None) * units).real.sum(1).clamp(min=1e-7)
+
+
+def _beyond_gain_errors(
+    posterior: Posterior, misfit: Tensor, samples: Tensor, unfitted: Tensor, strongest: Tensor
+) -> Tensor:
+    """Which `samples` are further off, for their size, than the gain errors of the `strongest` would put them."""
+    values = (posterior.frames.values / posterior.contrast)[0]
+    gain_error = (misfit[0, strongest] / values[strongest]).abs().nanmedian().clamp(max=_MOST_GAIN_ERROR)
+    errors = misfit[0, samples] / unfitted
+    return errors.abs() > _OVER_GROUP * gain_error * (values[samples] - errors).abs()
 
 
 def _is_impossible(posterior: Posterior, outliers: Tensor) -> bool:
-    """Whether the other samples contradict them even in a close fit, which takes in nearly any scene."""
-    wiener, closer = posterior.wiener, posterior.resolved_noise * _CLOSER
+    """Whether the other samples contradict the first of them even in a close fit, which takes in nearly any scene."""
+    wiener, noise, first = posterior.wiener, posterior.resolved_noise, outliers[:1]
     if not wiener.redundant:
         return False
-    misfit = wiener.misfit(posterior.values, closer, posterior.frames.unflagged)
-    return bool(_prediction_errors(wiener, misfit, outliers, closer).max() * _CLOSER**0.5 > _OVER_POSTERIOR)
-
-
-def _candidates(scores: Tensor, posterior: Posterior) -> Tensor:
-    """The samples whose squared misfit, (M,), stands out of its group's."""
-    wiener, unflagged = posterior.wiener, posterior.frames.unflagged
-    order = wiener.variances.like(scores).argsort(stable=True)
-    order = order if unflagged is None else order[unflagged[0, order] > 0]
-    size = min(_GROUP, len(order))
-    # The last group overlaps the one before, so that it is full too.
-    starts = torch.arange(0, len(order), size, device=order.device).clamp(max=len(order) - size)
-    groups = order[starts[:, None] + torch.arange(size, device=order.device)]
-    spreads = scores[groups].median(1, keepdim=True).values / _MEDIAN_POWER[wiener.reals_per_sample]
-    found = groups[wiener.reals_per_sample * scores[groups] > _OVER_GROUP**2 * spreads].unique()
-    return found[scores[found].argsort(descending=True)[:_MOST_IN_A_ROUND]]
+    misfit = wiener.misfit(posterior.values, _CLOSER * noise, posterior.frames.unflagged)
+    score = (power(misfit) / noise)[0, first] / _unfitted_shares(wiener, misfit, first, _CLOSER * noise)
+    return bool(wiener.reals_per_sample * score > _OVER_POSTERIOR**2)
 
 
 def _is_scene(posterior: Posterior, misfit: Tensor, outliers: Tensor, worst: float) -> bool:

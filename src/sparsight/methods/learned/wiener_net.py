@@ -83,7 +83,8 @@ class WienerNet(LearnedMethod):
         if self.training:
             return posterior.estimate(image, std)
         # Where the data leave less error than the networks add, the Wiener estimate takes a share of the image.
-        share = (1 - posterior.assumed_budget.fine / self.settings.own_error**2).clamp(min=0)
+        budget = posterior.assumed_budget
+        share = (1 - (budget.broad + budget.fine) / self.settings.own_error**2).clamp(min=0)
         if any_or_recording(share > 0):
             image = image.lerp(consistency.start, share[..., None])
         sampled = self.wiener.reals_per_sample * self.instrument.count / image[0].numel()
