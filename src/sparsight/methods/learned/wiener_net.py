@@ -82,13 +82,11 @@ class WienerNet(LearnedMethod):
         std = _ERROR * self._cropped(self.network.error(features)).clamp(-10.0, 7.0).exp()
         if self.training:
             return posterior.estimate(image, std)
-        # Where the data leave less error than the networks add, the Wiener estimate takes a share of the image.
-        budget = posterior.assumed_budget
-        share = (1 - (budget.broad + budget.fine) / self.settings.own_error**2).clamp(min=0)
-        if any_or_recording(share > 0):
-            image = image.lerp(consistency.start, share[..., None])
+        # Where the data leave less error than the networks add, what is measured is taken from the data.
+        exactness = (1 - posterior.assumed_budget.fine / self.settings.own_error**2).clamp(min=0)
         sampled = self.wiener.reals_per_sample * self.instrument.count / image[0].numel()
-        return self._fitted(posterior, image, learned_error_map(std, posterior.error_budget, share, sampled))
+        std = learned_error_map(std, posterior.error_budget, exactness, sampled)
+        return self._fitted(posterior, image, std, exactness)
 
     def _conditions(self, consistency: Consistency) -> Tensor:
         """What the networks are told of each frame, (B, 4), held within the range that they were trained on."""
@@ -99,14 +97,14 @@ class WienerNet(LearnedMethod):
         coverage = consistency.coverage.clamp(*settings.coverage_limits)
         return torch.cat([noise, brightness, coverage, torch.full_like(noise, consistency.instrument)], dim=1)
 
-    def _fitted(self, posterior: Posterior, image: Tensor, std: Tensor) -> Estimate:
-        """Where the image misses the data by more than the noise, as it does above about 35 dB, take a full step."""
+    def _fitted(self, posterior: Posterior, image: Tensor, std: Tensor, least_share: Tensor) -> Estimate:
+        """Take a share of a Wiener step, (B, 1): more where the image misses the data, as it does above about 35 dB."""
         residual = posterior.values - self.wiener.operator(image)
         chi2 = posterior.frames.mean(power(residual) / posterior.noise)
-        if not any_or_recording(chi2 > 1):
-            return posterior.estimate(image, std, residual)
         # The share grows from zero, so the image is continuous in the data.
-        share = (1 - 1 / chi2).clamp(min=0)[..., None]
+        share = (1 - 1 / chi2).maximum(least_share)[..., None]
+        if not any_or_recording(share > 0):
+            return posterior.estimate(image, std, residual)
         return posterior.estimate(image.addcmul(share, posterior.correction(residual)), std)
 
     def _cropped(self, images: Tensor) -> Tensor:

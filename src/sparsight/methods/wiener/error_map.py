@@ -29,7 +29,7 @@ def error_map(image: Tensor, budget: ErrorBudget) -> Tensor:
 
 
 def learned_error_map(forecast: Tensor, budget: ErrorBudget, wiener_share: Tensor, sampled: float) -> Tensor:
-    """The std (B, H, W) of images from a network, and with a share, (B, 1), of the Wiener estimate.
+    """The std (B, H, W) of images from a network, and a share, (B, 1), of a Wiener step.
 
     The network's own `forecast` says where the fine error lies. The posterior adds the broad error, which a network
     cannot see. It also bounds the forecast, the more tightly the more numbers were `sampled` for each pixel.

@@ -45,6 +45,7 @@ class DiagonalWalshFilter(WienerFilter):
     def __init__(self, operator: Operator, prior: Prior, walsh: np.ndarray, patterns: Callable[[], np.ndarray]) -> None:
         variances = _reading_variances(walsh, prior)
         # The white pattern measures the level, and says nothing of the contrast.
+        self._not_white = Constant(1.0 * walsh.any(axis=1))
         super().__init__(operator, prior, variances * np.where(walsh.any(axis=1), 1, 1e-9))
         self._reading_variances, self._flat_regions = Constant(variances), FlatRegions.find(operator, walsh)
         self._walsh, self._pixels = walsh, operator.shape[0] * operator.shape[1]
@@ -77,7 +78,7 @@ class DiagonalWalshFilter(WienerFilter):
         predicted = self._prediction_variances(typical)
         own, usual = (1 / (1 / predicted + weights) for weights in (self._weights(noise, unflagged), 1 / typical))
         broad, lost, passed = super().error_parts(typical, None).unbind(1)
-        excess = (own - usual).sum(1) / self._pixels**2
+        excess = (own - usual) @ self._not_white.like(noise) / self._pixels**2
         return torch.stack([broad + excess.clamp(min=0), lost, passed], dim=1)
 
     def estimate_noise(self, frames: Frames, level: Tensor, centred: Tensor) -> NoiseEstimate:

@@ -11,7 +11,7 @@ from sparsight.physics.wiener.hyperparameters import misses_level, reliable_mean
 
 # Where no sample measures the level, this share of the pixels is taken to be black. The level is then as uncertain as
 # this many contrasts.
-_BLACK, _LEVEL_ERROR = 0.02, 0.7
+_BLACK, _LEVEL_ERROR = 0.02, 0.65
 # Photographs vary this much more than the prior expects in their broadest shapes, relative to their detail.
 _BROAD_EXCESS = 1.4
 
@@ -38,20 +38,23 @@ class Posterior:
             self.noise = self._in_own_units(cautious)
         self.typical_noise = reliable_mean(self.noise.log(), frames, sigma).exp() if sigma.shape[1] > 1 else self.noise
         self._converged: Tensor | None = None
-        self._level_variance: Tensor | float = 0.0
-        if wiener.measures_brightness and (frames.unflagged is not None or wiener.blind):
-            self._guess_level(misses_level(wiener, frames))
+        # Which frames leave the level open, (B, 1), if any do.
+        self._levelless: Tensor | None = None
+        may_miss = wiener.measures_brightness and (frames.unflagged is not None or wiener.blind)
+        if may_miss and any_or_recording(missed := misses_level(wiener, frames)):
+            self._levelless = missed
+            self.level = self._level_of(self.mean())
 
     def _in_own_units(self, sigma: Tensor) -> Tensor:
         return (sigma / self.contrast).square().clamp(min=self.wiener.least_noise)
 
-    def _guess_level(self, missed: Tensor) -> None:
-        """Light is not negative, and most scenes have a part that is nearly black."""
-        if any_or_recording(missed):
-            pixels = self.mean().flatten(1)
-            black = pixels.topk(int(_BLACK * pixels.shape[1]) + 1, largest=False).values[:, -1:]
-            self.level = self.level - missed * self.contrast * black
-            self._level_variance = missed * _LEVEL_ERROR**2
+    def _level_of(self, image: Tensor) -> Tensor:
+        """The level to add to an image. If the data leave it open, it makes the darkest part black."""
+        if self._levelless is None:
+            return self.level
+        pixels = image.flatten(1)
+        black = pixels.topk(int(_BLACK * pixels.shape[1]) + 1, largest=False).values[:, -1:]
+        return (-self.contrast * black).where(self._levelless, self.level)
 
     @property
     def resolved_noise(self) -> Tensor:
@@ -70,7 +73,8 @@ class Posterior:
 
     def _budget_at(self, noise: Tensor) -> ErrorBudget:
         broad, lost, passed = self.wiener.error_parts(noise, self.frames.unflagged).split(1, dim=1)
-        return ErrorBudget(_BROAD_EXCESS * broad + self._level_variance, lost, passed)
+        level = 0 if self._levelless is None else self._levelless * _LEVEL_ERROR**2
+        return ErrorBudget(_BROAD_EXCESS * broad + level, lost, passed)
 
     def mean(self, partial: PartialFilter | None = None) -> Tensor:
         """The posterior mean, (B, H, W), given all the samples, or only those of a `partial` filter."""
@@ -83,7 +87,7 @@ class Posterior:
 
     def estimate(self, image: Tensor, std: Tensor | None = None, residual: Tensor | None = None) -> Estimate:
         """An image, its error map and its residual, back in the units of the frames."""
-        level, contrast = self.level[..., None], self.contrast[..., None]
+        level, contrast = self._level_of(image)[..., None], self.contrast[..., None]
         return Estimate(
             level.addcmul(contrast, image),
             std=None if std is None else contrast * std,
