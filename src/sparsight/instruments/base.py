@@ -150,6 +150,11 @@ class Instrument(Settings):
         return 1.0
 
     @property
+    def usual_noise(self) -> float | None:
+        """The sigma by which its operator missed the frames that it was fitted to, if that is known."""
+        return None
+
+    @property
     def design_digest(self) -> str | None:
         """A text that is the same for instruments of one design, by which a model that was trained on pairs knows."""
         return None

@@ -4,7 +4,7 @@ import math
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import PositiveInt, model_validator
+from pydantic import PositiveFloat, PositiveInt, model_validator
 
 from sparsight.instruments.base import Instrument, finite_array
 from sparsight.instruments.scan import Scan
@@ -18,9 +18,9 @@ class Learned(Instrument, Scan):
     """One frame has the shape `frame`, and is handled as a row of `count` real numbers.
 
     A linear model that was fitted to pairs is `(values − offset) · gain = matrix · x`, with `matrix` (count, H, W). The
-    gains even out the channels' noise, bring the matrix near 1, and are zero for dead channels. `design` is the
-    `design_digest` of the camera that the pairs were said to come from. The keywords of `Scan` say how the training log
-    became frames, so that later logs are read in the same way.
+    gains even out the channels' noise, bring the matrix near 1, and are zero for dead channels. `noise` is its
+    typical error. `design` is the `design_digest` of the camera that the pairs were said to come from.
+    The keywords of `Scan` say how the training log became frames, so that later logs are read in the same way.
     """
 
     physics_class: ClassVar[str] = "sparsight.physics.matrix:MatrixPhysics"
@@ -34,6 +34,7 @@ class Learned(Instrument, Scan):
     matrix: np.ndarray | None = None
     offset: np.ndarray | None = None
     gain: np.ndarray | None = None
+    noise: PositiveFloat | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -54,9 +55,9 @@ class Learned(Instrument, Scan):
         """A copy that remembers the design of the instrument that its pairs are said to come from."""
         return self.model_copy(update={"design": nominal.design_digest})
 
-    def fitted(self, matrix: np.ndarray, offset: np.ndarray, gain: np.ndarray) -> Self:
+    def fitted(self, matrix: np.ndarray, offset: np.ndarray, gain: np.ndarray, noise: float) -> Self:
         """A copy with the linear model that was fitted to its pairs."""
-        fields: dict[str, Any] = self.model_dump() | {"matrix": matrix, "offset": offset, "gain": gain}
+        fields: dict[str, Any] = self.model_dump() | {"matrix": matrix, "offset": offset, "gain": gain, "noise": noise}
         return type(self)(**fields)
 
     def physics(self, settings: TransformSettings | None = None) -> "Physics":
@@ -94,6 +95,10 @@ class Learned(Instrument, Scan):
     @property
     def offset_and_gain(self) -> tuple[np.ndarray, np.ndarray] | None:
         return None if self.offset is None or self.gain is None else (self.offset, self.gain)
+
+    @property
+    def usual_noise(self) -> float | None:
+        return self.noise
 
     @property
     def typical_gain(self) -> float:

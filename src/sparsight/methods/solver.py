@@ -12,10 +12,13 @@ from sparsight.linalg.linear_maps import power
 from sparsight.methods.base import Method
 from sparsight.methods.checks.api import Check, Findings
 from sparsight.methods.checks.outliers import MOST_OUTLIERS
+from sparsight.methods.checks.scenes import is_light
 from sparsight.physics.frames import Estimate, Frames, normalise
 
 # A frame is solved again at most so many times.
 _RETRIES = 6
+# An estimate of sigma that is this many times the instrument's usual noise has absorbed a misfit.
+_MOST_OVER_USUAL = 2.5
 
 
 @dataclass
@@ -60,6 +63,9 @@ class Solver:
             if not more.any() and not further.any():
                 solved.columns["outliers"][0] |= outliers
                 solved.columns["offset"][0] = offset
+                if "plausible" in solved.columns and not frame.instrument.is_complex:
+                    # Readings that are out of step can pass for faults, but what they leave is not light.
+                    solved.columns["plausible"] &= is_light(torch.from_numpy(solved.columns["image"]).double())
                 return solved
             outliers, offset = outliers | more[0], offset + further[0]
         return None
@@ -86,6 +92,10 @@ class Solver:
             columns |= {"outliers": np.zeros(frames.values.shape, bool), "offset": np.zeros(len(scale))}
         found = {"plausible": findings.plausible, "gains": estimate.gains, "outliers": estimate.outliers}
         columns |= {name: rows.cpu().numpy() for name, rows in found.items() if rows is not None}
+        if "plausible" in columns and frames.sigma is None and (usual := observation.instrument.usual_noise):
+            # Its errors grow with the exposure, and the images that it learned from had a peak of 1.
+            exposure = (scale[:, 0] * estimate.image.amax((1, 2)).cpu().numpy()).clip(min=1)
+            columns["plausible"] &= ~(columns["sigma"] > _MOST_OVER_USUAL * usual * exposure)
         # Images are float32 unless their units lie outside its range.
         in_range = ((scale == 0) | (np.abs(np.log10(scale + 1e-300)) < 30)).all()
         factor = scale[..., None].astype(np.float32 if in_range else np.float64)

@@ -1,6 +1,5 @@
 """The check that a `Reconstructor` makes after each solve, chosen by what the method and the physics offer."""
 
-from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import torch
@@ -8,14 +7,14 @@ from torch import Tensor
 
 from sparsight.linalg.linear_maps import power
 from sparsight.methods.base import Method
-from sparsight.methods.checks.offset import SIGNIFICANT, fit_offset, is_scene
-from sparsight.methods.checks.outliers import MOST_OUTLIERS, stands_out, unfitted_outliers, worst_outliers
+from sparsight.methods.checks.offset import SIGNIFICANT, fit_offset
+from sparsight.methods.checks.outliers import stands_out, unfitted_outliers
 from sparsight.methods.checks.plausibility import carries_image, is_explained
+from sparsight.methods.checks.search import search
 from sparsight.physics.frames import Estimate, Frames
 from sparsight.physics.wiener.filter import WienerFilter
 from sparsight.physics.wiener.posterior import Posterior
 
-_ROUNDS = 30
 # A reduced χ² above this is a misfit that no rough sigma accounts for.
 MOST_CHI2 = 10.0
 # A residual is no outlier if a gain that is wrong by this part would give it.
@@ -77,29 +76,9 @@ class WienerCheck:
 
         outliers, offsets = torch.zeros_like(scores, dtype=torch.bool), scores.new_zeros(len(scores))
         for row in suspect.nonzero()[:, 0].tolist():
-            outliers[row], offsets[row] = self._search(frames.row(row))
+            faults = search(self._wiener, frames.row(row), self._sees_offset)
+            outliers[row], offsets[row] = faults.outliers, faults.offset
         return Findings(plausible, outliers, offsets)
-
-    def _search(self, frame: Frames) -> tuple[Tensor, float]:
-        """Take out the most significant fault of one frame, and look again."""
-        outliers, offset = torch.zeros_like(frame.values[0], dtype=torch.bool), 0.0
-        # The contrast and the noise must not depend on the size of a fault that has been taken out.
-        scale = 1.0
-        for _ in range(_ROUNDS):
-            posterior = Posterior(self._wiener, frame)
-            found, worst = worst_outliers(posterior)
-            amount, significance = map(float, fit_offset(posterior)) if self._sees_offset else (0.0, 0.0)
-            if significance > max(SIGNIFICANT, worst) and not is_scene(posterior, significance):
-                frame, offset = replace(frame, values=frame.values - amount), offset + scale * amount
-            elif len(found):
-                outliers[found] = True
-            else:
-                break
-            if outliers.float().mean() > MOST_OUTLIERS:
-                return torch.zeros_like(outliers), 0.0
-            frame, factor = frame.without(outliers[None])
-            scale *= factor
-        return outliers, offset
 
 
 class ResidualCheck:

@@ -30,11 +30,3 @@ def fit_offset(posterior: Posterior) -> tuple[Tensor, Tensor]:
     information = gram[0, 0].clamp(min=0) + contrast.square()
     spread = (gram[2, 2] / values.shape[1]).clamp(min=1)
     return contrast * gram[0, 2] / information, gram[0, 2].abs() / (information * spread).sqrt()
-
-
-def is_scene(posterior: Posterior, significance: float) -> bool:
-    """Whether other pixels of one frame stand out as much. Hadamard patterns read a corner pixel as an offset."""
-    wiener, noise = posterior.wiener, posterior.resolved_noise
-    pixels = wiener.operator.adjoint(wiener.misfit(posterior.values, noise, posterior.frames.unflagged) / noise)
-    sizes = pixels.flatten().abs() / pixels.square().mean().sqrt()
-    return bool(2 * sizes.kthvalue(int(0.98 * len(sizes)) + 1).values > significance)

@@ -5,12 +5,14 @@ With S the covariance of the data, the error with which the others predict sampl
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from sparsight.linalg.linear_maps import is_broad, power
+from sparsight.linalg.linear_maps import power
+from sparsight.methods.checks.scenes import is_stripes
 from sparsight.physics.wiener.filter import WienerFilter
 from sparsight.physics.wiener.posterior import Posterior
 
@@ -23,17 +25,26 @@ _OVER_GROUP, _OVER_POSTERIOR = 6.0, 5.0
 # An outlier pulls on its neighbours, so one round takes only those with this share of the worst one's error.
 # A sparse image passes on less of that pull, and its rounds are slow.
 _SHARE_OF_WORST, _SHARE_OF_WORST_UNFITTED = 0.7, 0.2
-# A small share of the samples, or of their misfit.
-_FEW = 0.025
+# A sparse image's outliers are at most this share of the samples, and hold at least this share of the misfit.
+_MOST_UNFITTED, _LEAST_MISFIT = 0.05, 0.025
 # So many candidates of a round are tested exactly. If all of them fail, so do others that are as far off.
 _TESTED = 16
 _MOST_GAIN_ERROR = 0.5
-# The factor on the noise in a close fit.
-_CLOSER = 0.01
-# This exponent would be 1 for Gaussian slopes, and leaves room for chance.
-_SPARSER = 0.7
+# The factor on the noise in a close fit, which leaves this share of a sample that others measure too.
+_CLOSER, _LEAST_UNFITTED = 0.01, 0.1
 # The median of |r|² over its mean, for real and for complex Gaussian noise.
 _MEDIAN_POWER = {1: 0.455, 2: 0.693}
+
+
+class Outliers(NamedTuple):
+    """The indices of some `samples`, of which the `worst` is off by so many standard deviations.
+
+    They are `certain` if no scene could have given them.
+    """
+
+    samples: Tensor
+    worst: float = 0.0
+    certain: bool = False
 
 
 def stands_out(scores: Tensor, mean: Tensor, reals_per_sample: int) -> Tensor:
@@ -41,15 +52,15 @@ def stands_out(scores: Tensor, mean: Tensor, reals_per_sample: int) -> Tensor:
     return (scores.amax(1, keepdim=True) * reals_per_sample > (2 * math.log(scores.shape[1]) + 10) * mean)[:, 0]
 
 
-def worst_outliers(posterior: Posterior) -> tuple[Tensor, float]:
-    """The worst outliers of one frame, as indices, and how many standard deviations the very worst is off."""
+def worst_outliers(posterior: Posterior) -> Outliers:
+    """The worst outliers of one frame."""
     wiener, noise = posterior.wiener.exact, posterior.resolved_noise
     misfit = wiener.misfit(posterior.values, noise, posterior.frames.unflagged)
     scores, groups = (power(misfit) / wiener.misfit_variances(noise))[0], _groups(posterior)
     spreads = scores[groups].median(1, keepdim=True).values / _MEDIAN_POWER[wiener.reals_per_sample]
     candidates = groups[wiener.reals_per_sample * scores[groups] > _OVER_GROUP**2 * spreads].unique()
     if not 0 < len(candidates) <= max(1, MOST_OUTLIERS * len(scores)):
-        return candidates[:0], 0.0
+        return Outliers(candidates[:0])
     tested, untested = candidates[scores[candidates].argsort(descending=True)].tensor_split([_TESTED])
     unfitted = _unfitted_shares(wiener, misfit, tested, noise)
     errors = (wiener.reals_per_sample * (power(misfit) / noise)[0, tested] / unfitted).sqrt()
@@ -57,11 +68,15 @@ def worst_outliers(posterior: Posterior) -> tuple[Tensor, float]:
         errors *= _beyond_gain_errors(posterior, misfit, tested, unfitted, groups[-1])
     worst = float(errors.max())
     outliers = tested[errors >= max(_OVER_POSTERIOR, _SHARE_OF_WORST * worst)]
-    if not len(outliers) or (not _is_impossible(posterior, outliers) and _is_scene(posterior, misfit, outliers, worst)):
-        return outliers[:0], 0.0
+    if not len(outliers):
+        return Outliers(outliers)
+    impossible = _is_impossible(posterior, outliers)
+    if not impossible and _is_point(posterior, misfit, worst):
+        return Outliers(outliers[:0])
     if len(outliers) == len(tested):
         outliers = torch.cat([outliers, untested[scores[untested] > _SHARE_OF_WORST**2 * scores[tested[0]]]])
-    return outliers, worst
+    pattern = wiener.operator.adjoint(functional.one_hot(outliers[:1], len(scores)).to(misfit))
+    return Outliers(outliers, worst, impossible or not is_stripes(pattern[0]))
 
 
 def _groups(posterior: Posterior) -> Tensor:
@@ -96,35 +111,19 @@ def _is_impossible(posterior: Posterior, outliers: Tensor) -> bool:
     if not wiener.redundant:
         return False
     misfit = wiener.misfit(posterior.values, _CLOSER * noise, posterior.frames.unflagged)
-    score = (power(misfit) / noise)[0, first] / _unfitted_shares(wiener, misfit, first, _CLOSER * noise)
-    return bool(wiener.reals_per_sample * score > _OVER_POSTERIOR**2)
+    unfitted = _unfitted_shares(wiener, misfit, first, _CLOSER * noise)
+    score = wiener.reals_per_sample * (power(misfit) / noise)[0, first] / unfitted
+    return bool(unfitted > _LEAST_UNFITTED and score > _OVER_POSTERIOR**2)
 
 
-def _is_scene(posterior: Posterior, misfit: Tensor, outliers: Tensor, worst: float) -> bool:
-    """Where no other sample measures the same thing, only the prior objects, and the scene may just be unlike it."""
+def _is_point(posterior: Posterior, misfit: Tensor, worst: float) -> bool:
+    """Whether one bright pixel explains the misfit as well as the `worst` outlier, as a star behind a blur does."""
     wiener, noise, unflagged = posterior.wiener.exact, posterior.resolved_noise, posterior.frames.unflagged
-    # One bright pixel may explain them as well, such as a star behind a narrow blur.
     pixels = wiener.operator.adjoint(misfit / noise).abs()
     point = wiener.operator(functional.one_hot(pixels.argmax(), pixels.numel()).to(pixels).view_as(pixels))
     fits = (misfit, wiener.misfit(point, noise, unflagged))
     along, information = ((each * point.conj() / noise).real.sum() for each in fits)
-    if wiener.reals_per_sample * along.square() > (0.9 * worst) ** 2 * information:
-        return True
-    # The other tests are for samples that see much of the field.
-    if not is_broad(wiener.operator.adjoint(functional.one_hot(outliers[:1], misfit.shape[1]).to(misfit))):
-        return False
-
-    kept = torch.ones_like(misfit.real) if unflagged is None else unflagged
-    before, after = (wiener(posterior.values, noise, each).image[0] for each in (kept, kept.index_fill(1, outliers, 0)))
-    # They may be nearly all that there is of a possible scene, such as stripes.
-    light = before + posterior.level / posterior.contrast
-    fitted = misfit[0, outliers].norm() < posterior.values[0, outliers].norm() / 2
-    if fitted and after.var() < before.var() / 5 and light.clamp(max=0).sum() > -0.1 * light.sum():
-        return True
-    # An outlier spreads ripples over flat regions, so without it the slopes are sparser. Without a true sample they
-    # are less so: their sum falls more slowly than the root of their squares' sum.
-    old, new = (torch.cat([each.diff(dim=0).flatten(), each.diff(dim=1).flatten()]) for each in (before, after))
-    return bool(new.abs().sum() / old.abs().sum() >= (new.norm() / old.norm()).clamp(max=1) ** _SPARSER)
+    return bool(wiener.reals_per_sample * along.square() > (0.9 * worst) ** 2 * information)
 
 
 def unfitted_outliers(scores: Tensor, reals_per_sample: int) -> Tensor:
@@ -136,5 +135,5 @@ def unfitted_outliers(scores: Tensor, reals_per_sample: int) -> Tensor:
     scores = scores.nan_to_num(0)
     found = reals_per_sample * scores > _OVER_GROUP**2 * spread
     found &= scores > _SHARE_OF_WORST_UNFITTED**2 * scores.amax(1, keepdim=True)
-    few = found.sum(1, keepdim=True) <= max(1, _FEW * scores.shape[1])
-    return found & few & ((scores * found).sum(1, keepdim=True) > _FEW * scores.sum(1, keepdim=True))
+    few = found.sum(1, keepdim=True) <= max(1, _MOST_UNFITTED * scores.shape[1])
+    return found & few & ((scores * found).sum(1, keepdim=True) > _LEAST_MISFIT * scores.sum(1, keepdim=True))

@@ -58,7 +58,8 @@ def carries_image(posterior: Posterior) -> Tensor:
     # A constant says nothing, since it would survive any shuffle.
     values, flat = ((each - frames.mean(each)) * weights for each in (frames.values, wiener.flat(frames.values)))
     along = (values * flat.conj()).real.sum(1).square()
-    found = along > _DETECTION**2 * power(flat).sum(1) * frames.mean(power(values))[:, 0]
+    explained = along / (power(flat).sum(1) + 1e-30)
+    found = explained > _DETECTION**2 * (frames.mean(power(values))[:, 0] - explained / values.shape[1])
     if found.all():
         return found
     pixels = wiener.operator.adjoint(values).flatten(1)

@@ -82,11 +82,15 @@ class WienerNet(LearnedMethod):
         std = _ERROR * self._cropped(self.network.error(features)).clamp(-10.0, 7.0).exp()
         if self.training:
             return posterior.estimate(image, std)
-        # Where the data leave less error than the networks add, what is measured is taken from the data.
-        exactness = (1 - posterior.assumed_budget.fine / self.settings.own_error**2).clamp(min=0)
+        # Where the data leave less error than the networks add, what is measured is taken from the data. So is the
+        # rest, unless the data leave more there, as many flags do.
+        budget, own = posterior.assumed_budget, self.settings.own_error**2
+        exactness, wiener_share = ((1 - each / own).clamp(min=0) for each in (budget.fine, budget.fine + budget.broad))
+        if any_or_recording(wiener_share > 0):
+            image = image.lerp(consistency.start, wiener_share[..., None])
         sampled = self.wiener.reals_per_sample * self.instrument.count / image[0].numel()
         std = learned_error_map(std, posterior.error_budget, exactness, sampled)
-        return self._fitted(posterior, image, std, exactness)
+        return self._fitted(posterior, image, std, (exactness - wiener_share) / (1 - wiener_share).clamp(min=1e-6))
 
     def _conditions(self, consistency: Consistency) -> Tensor:
         """What the networks are told of each frame, (B, 4), held within the range that they were trained on."""

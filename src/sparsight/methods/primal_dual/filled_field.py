@@ -16,6 +16,8 @@ _LEAST_SHARE, _LEAST_CHI2 = 0.1, 10.0
 _MAIN_LOBE = 0.25
 # In a filled field most of the border is brighter than this part of the image's mean.
 _BRIGHT_BORDER = 0.35
+# Its peak is at most this many times that mean. Stars on a faint background are brighter.
+_BRIGHTEST = 10.0
 # Less than this share of its energy is negative. Sparse coverage of a compact source leaves sidelobes of both signs.
 _NEGATIVE = 0.005
 
@@ -36,4 +38,5 @@ def filled_field_images(physics: Physics, frames: Frames, sigma: Tensor) -> tupl
     border = torch.cat([images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]], dim=1)
     filled &= border.median(1).values > _BRIGHT_BORDER * images.mean((1, 2))
     filled &= images.clamp(max=0).square().sum((1, 2)) < _NEGATIVE * images.square().sum((1, 2))
+    filled &= images.amax((1, 2)) < _BRIGHTEST * images.mean((1, 2))
     return filled, images.clamp(min=0)

@@ -36,6 +36,8 @@ def restore(observation: Observation, model: Result | ArrayLike, robust: float =
     ):
         raise InputError("restoring takes one frame of an interferometer and its image: give those")
     image = image.reshape(instrument.shape)
+    if isinstance(model, Result) and model.outliers is not None:
+        observation = observation.without(model.outliers, 0.0)
     frames, scale = normalise(observation, slice(None), torch.device("cpu"))
     dirty = model.weighting if isinstance(model, Result) else None
     physics = instrument.physics()

@@ -29,8 +29,6 @@ _WEAKEST = 0.1
 _FACTORISED = 2**23
 # The readings' fourth moment over the prior's. Fewer than one training photograph in a hundred exceed it.
 _UNLIKE_A_PHOTOGRAPH = 6.0
-# The share of an image's energy below zero that noise and ringing do not account for.
-_NEGATIVE = 0.1
 
 
 class DiagonalWalshFilter(WienerFilter):
@@ -41,6 +39,7 @@ class DiagonalWalshFilter(WienerFilter):
 
     direct = True
     blocky = True
+    tells_image_from_noise = True
 
     def __init__(self, operator: Operator, prior: Prior, walsh: np.ndarray, patterns: Callable[[], np.ndarray]) -> None:
         variances = _reading_variances(walsh, prior)
@@ -120,15 +119,9 @@ class DiagonalWalshFilter(WienerFilter):
     def check_against_prior(self, posterior: Posterior) -> Tensor:
         fourth_moment = posterior.frames.mean(self.screening_scores(posterior, None).square())[:, 0] / 3
         usual = ~(fourth_moment > _UNLIKE_A_PHOTOGRAPH)
-        # In a scan that is out of step, the white pattern's reading holds most of the energy, unless it was left out as
-        # an outlier. Then the image is far from light, which is never negative.
-        values, unflagged = posterior.values, posterior.frames.unflagged
-        doubtful = (values.square().amax(1) > values.square().sum(1) / 2) | (unflagged is not None)
-        if not doubtful.any():
-            return usual
-        image = DiagonalWalshFilter.__call__(self, values, posterior.noise, unflagged).image.flatten(1)
-        light = image + posterior.level / posterior.contrast
-        return usual & ~(doubtful & (light.clamp(max=0).square().sum(1) > _NEGATIVE * light.square().sum(1)))
+        # In a scan that is out of step, one reading holds most of the energy, and is far above the white pattern's.
+        squares, white = posterior.values.square(), posterior.level / posterior.contrast * self._pixels
+        return usual & (squares.amax(1) <= (squares.sum(1) / 2).maximum(4 * white[:, 0].square()))
 
     @property
     def _mode_variances(self) -> Constant:

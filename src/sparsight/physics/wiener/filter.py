@@ -170,9 +170,10 @@ class WienerFilter:
 
     @cached_property
     def tells_image_from_noise(self) -> bool:
-        """Whether a scene shows plainly in the data. Through a few patterns of equal sums, none does."""
+        """Whether a scene shows plainly in the data. Through a few random patterns, none does."""
         flat = self.operator(torch.ones(1, *self.operator.shape))
-        if power(flat - flat.mean()).sum() > _WIDE_MARGIN**2 * self.mean_variance:
+        level_shows = power(flat - flat.mean()).sum() > _WIDE_MARGIN**2 * self.mean_variance
+        if level_shows and self.operator.count > _WIDE_MARGIN**2:
             return True
         return bool(self.excess_over_white(self.prior.responses(self.operator, 8)).median() > _WIDE_MARGIN)
 

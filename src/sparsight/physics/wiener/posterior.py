@@ -62,17 +62,17 @@ class Posterior:
         return self.noise.clamp(min=10 * self.wiener.noise_floor)
 
     @cached_property
-    def error_budget(self) -> ErrorBudget:
-        """The variance that the data leave in a pixel."""
-        return self._budget_at(self._likely_noise)
+    def assumed_budget(self) -> ErrorBudget:
+        """The variance that the filter leaves in a pixel, at the `noise` that it works to."""
+        return ErrorBudget(*self.wiener.error_parts(self.noise, self.frames.unflagged).split(1, dim=1))
 
     @property
-    def assumed_budget(self) -> ErrorBudget:
-        """The same at the `noise` that the filter works to, which may be a cautious one."""
-        return self.error_budget if self.noise is self._likely_noise else self._budget_at(self.noise)
-
-    def _budget_at(self, noise: Tensor) -> ErrorBudget:
-        broad, lost, passed = self.wiener.error_parts(noise, self.frames.unflagged).split(1, dim=1)
+    def error_budget(self) -> ErrorBudget:
+        """The variance to expect in a pixel of a photograph, at the likeliest noise."""
+        if self.noise is self._likely_noise:
+            broad, lost, passed = self.assumed_budget
+        else:
+            broad, lost, passed = self.wiener.error_parts(self._likely_noise, self.frames.unflagged).split(1, dim=1)
         level = 0 if self._levelless is None else self._levelless * _LEVEL_ERROR**2
         return ErrorBudget(_BROAD_EXCESS * broad + level, lost, passed)
 

@@ -25,6 +25,7 @@ class ForwardFit:
 
     The gains even out the channels' errors, bring the matrix near 1, and are zero for channels that never change.
     `residuals`, (n, F), are the errors of each pair when it is left out. They act as noise, at a level of `snr` dB.
+    `noise` is the median channel's root mean square of them.
     """
 
     matrix: np.ndarray
@@ -32,6 +33,7 @@ class ForwardFit:
     gain: np.ndarray
     residuals: np.ndarray
     snr: float
+    noise: float
 
     def explained(self, rows: np.ndarray, images: np.ndarray, mean_row: np.ndarray) -> float:
         """The share of new measurements' variance about the training pairs' `mean_row` that the model predicts.
@@ -79,7 +81,7 @@ def fit_forward(rows: Tensor, images: Tensor, nominal: Operator | None) -> Forwa
     snr = 20 * (((rows - offset) * gain).abs().mean() / typical_error).log10()
     gain /= (matrix * gain[:, None, None]).square().mean().sqrt() + 1e-300
     matrix *= gain[:, None, None]
-    return ForwardFit(matrix.numpy(), offset.numpy(), gain.numpy(), residuals.numpy(), float(snr))
+    return ForwardFit(matrix.numpy(), offset.numpy(), gain.numpy(), residuals.numpy(), float(snr), float(typical_error))
 
 
 class _Candidate(NamedTuple):

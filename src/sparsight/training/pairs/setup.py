@@ -147,7 +147,7 @@ class PairSetups:
 
     @cached_property
     def _fitted_instrument(self) -> Instrument:
-        return self._blank.fitted(self._fit.matrix, self._fit.offset, self._fit.gain)
+        return self._blank.fitted(self._fit.matrix, self._fit.offset, self._fit.gain, self._fit.noise)
 
     def _recorded_data(self, method: LearnedMethod, recipe: Recipe) -> RecordedData:
         values = self._rows.view(np.complex128) if method.instrument.is_complex else self._rows
