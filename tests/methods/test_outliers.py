@@ -107,3 +107,29 @@ def test_the_default_tells_a_filled_field_from_an_empty_sky(photograph):
     default, sparse, linear = (ss.reconstruct(observation, method) for method in (None, "primal-dual", "wiener"))
     np.testing.assert_allclose(default.image, [linear.image[0].clip(0), sparse.image[1]], atol=0.01)
     assert "fills the field" in default.notes[0] and sparse.notes is None
+
+
+@pytest.mark.parametrize("count", [1024, 4096])
+def test_fences_gratings_and_ramps_are_not_taken_for_spikes(count, photograph):
+    rows, columns = np.indices((64, 64))
+    radii, photo = np.hypot(rows - 31.5, columns - 31.5), photograph((64, 64))
+    fringes = np.exp(-(radii**2) / 500) * np.cos(columns / 2) ** 2
+    barcode = np.tile(np.random.default_rng(0).integers(0, 2, 32).repeat(2), (64, 1))
+    corner = (rows + columns == 0) * 1.0
+    scenes = [(radii < 30) * (columns // 4 % 2), photo * (columns % 8 > 1), fringes, columns / 63, barcode, corner]
+    result = ss.reconstruct(ss.simulate(ss.SinglePixel(count=count), np.stack(scenes), 40, seed=0), "wiener")
+    assert result.notes is None
+
+
+@pytest.mark.parametrize("spike", [1e4, 9.9e37])
+def test_a_burst_of_overloads_is_left_out_of_a_complete_scan(spike, photograph):
+    camera, burst = ss.SinglePixel(shape=SHAPE), np.arange(1024) // 10 == 30
+    values = ss.simulate(camera, photograph(SHAPE), 40, seed=0).values + spike * burst
+    np.testing.assert_array_equal(ss.Reconstructor(camera, "wiener")(values).outliers, burst)
+
+
+def test_the_restored_image_leaves_the_outliers_out_too():
+    clean = ss.simulate(ARRAY, stars(4, 1), 30, seed=0)
+    spiked = ss.Observation(clean.values + 1e5 * clean.sigma * (np.arange(1500) == 700), ARRAY, clean.sigma)
+    found, expected = (ss.restore(each, ss.reconstruct(each)).restored for each in (spiked, clean))
+    np.testing.assert_allclose(found, expected, atol=0.02 * expected.max())

@@ -93,12 +93,24 @@ def test_a_sigma_that_is_far_too_small_draws_a_warning_on_any_coverage(method, p
 def test_what_was_not_checked_is_not_called_plausible(truths):
     values = ss.simulate(CAMERA, truths, 10, seed=0).values
     assert imager(CAMERA, "dirty")(values).plausible is None
-    scenes = np.random.default_rng(0).random((60, 4, 4))
-    learned = ss.train(pairs=(scenes.reshape(60, -1), scenes), method="two-step-dcan", steps=1)
-    assert learned(scenes.reshape(60, -1)).plausible is None
+    scenes, noise = np.random.default_rng(0).random((2, 60, 4, 4))
+    frames = (scenes + noise / 5).reshape(60, -1)
+    assert ss.train(pairs=(frames, scenes), method="two-step-dcan", steps=1)(frames).plausible is None
 
 
 @pytest.mark.parametrize("optics", [{"taper": True}, {"smearing": True}])
 def test_a_rough_transform_is_refused_with_optics_too(optics):
     with pytest.raises(ss.InputError, match="the transform's error"):
         ss.Reconstructor(ss.Spider(spokes=5, bins=2, shape=(32, 32), **optics), "wiener", kernel_width=3)
+
+
+def test_a_learned_diffuser_notices_transposed_frames():
+    generator = np.random.default_rng(0)
+    picture = skimage.data.camera()[::2, ::2] / 255
+    corners = generator.integers(0, 200, (400, 2))
+    scenes = np.stack([picture[top : top + 48 : 4, left : left + 48 : 4] for top, left in corners])
+    diffuser = ss.Convolution(generator.random((9, 9)) ** 4, (12, 12))
+    frames = ss.simulate(diffuser, scenes, 50, seed=0).as_recorded
+    learned = ss.train(pairs=(frames[20:], scenes[20:]), method="wiener-net", steps=1)
+    assert learned(frames[:20]).plausible.mean() > 0.9
+    assert learned(frames[:20].transpose(0, 2, 1)).plausible.mean() < 0.3

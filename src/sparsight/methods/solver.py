@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,7 +13,6 @@ from sparsight.linalg.linear_maps import power
 from sparsight.methods.base import Method
 from sparsight.methods.checks.api import Check, Findings
 from sparsight.methods.checks.outliers import MOST_OUTLIERS
-from sparsight.methods.checks.scenes import is_light
 from sparsight.physics.frames import Estimate, Frames, normalise
 
 # A frame is solved again at most so many times.
@@ -37,6 +37,25 @@ class Solved:
         self.notes += other.notes
 
 
+class _Found(NamedTuple):
+    """One frame's share of `Findings`, with its offset in the observation's units."""
+
+    outliers: np.ndarray
+    offset: float
+    doubtful: bool
+
+
+def _by_row(findings: Findings, scales: np.ndarray) -> dict[int, _Found]:
+    if findings.outliers is None:
+        return {}
+    outliers = findings.outliers.cpu().numpy()
+    offsets = 0 * scales if findings.offsets is None else scales * findings.offsets.cpu().numpy()
+    return {
+        row: _Found(outliers[row], offsets[row], findings.doubtful is not None and bool(findings.doubtful[row]))
+        for row in np.flatnonzero(outliers.any(axis=1) | (offsets != 0)).tolist()
+    }
+
+
 class Solver:
     """`run` calls the `method`, and `check` is None if the data are taken as they are."""
 
@@ -47,31 +66,30 @@ class Solver:
 
     @torch.inference_mode()
     def __call__(self, observation: Observation, part: slice | np.ndarray) -> Solved:
-        solved, outliers, offsets = self._once(observation, part)
-        for row in np.flatnonzero(outliers.any(axis=1) | (offsets != 0)):
+        solved, faults = self._once(observation, part)
+        for row, found in faults.items():
             frame = observation.frame(np.arange(observation.frames)[part][row])
-            if (again := self._without_faults(frame, outliers[row], offsets[row])) is not None:
+            if (again := self._without_faults(frame, found)) is not None:
                 solved.put([row], again)
         return solved
 
-    def _without_faults(self, frame: Observation, outliers: np.ndarray, offset: float) -> Solved | None:
+    def _without_faults(self, frame: Observation, found: _Found) -> Solved | None:
         """One frame without the faults that were found, nor those that they hid, or None if they have no end."""
         for _ in range(_RETRIES):
-            if outliers.mean() > MOST_OUTLIERS:
+            if found.outliers.mean() > MOST_OUTLIERS:
                 break
-            solved, more, further = self._once(frame.without(outliers, offset), slice(None))
-            if not more.any() and not further.any():
-                solved.columns["outliers"][0] |= outliers
-                solved.columns["offset"][0] = offset
-                if "plausible" in solved.columns and not frame.instrument.is_complex:
-                    # Readings that are out of step can pass for faults, but what they leave is not light.
-                    solved.columns["plausible"] &= is_light(torch.from_numpy(solved.columns["image"]).double())
+            solved, more = self._once(frame.without(found.outliers, found.offset), slice(None))
+            if not more:
+                solved.columns["outliers"][0] |= found.outliers
+                solved.columns["offset"][0] = found.offset
+                if found.doubtful and "plausible" in solved.columns:
+                    solved.columns["plausible"][0] = False
                 return solved
-            outliers, offset = outliers | more[0], offset + further[0]
+            found = _Found(found.outliers | more[0].outliers, found.offset + more[0].offset, more[0].doubtful)
         return None
 
-    def _once(self, observation: Observation, part: slice | np.ndarray) -> tuple[Solved, np.ndarray, np.ndarray]:
-        """The solution, and the outliers, (B, M), and offsets, (B,), that the check then found."""
+    def _once(self, observation: Observation, part: slice | np.ndarray) -> tuple[Solved, dict[int, _Found]]:
+        """The solution, and the faults that the check then found, by row."""
         frames, scale = normalise(observation, part, self._device, self._method.keeps_units)
         estimate = self._run(frames)
         # Noise-free data are judged by the noise that the method assumed.
@@ -103,9 +121,7 @@ class Solver:
             if maps is not None:
                 columns[name] = maps.cpu().numpy() * factor
 
-        outliers = np.zeros((len(scale), 0), bool) if findings.outliers is None else findings.outliers.cpu().numpy()
-        offsets = scale[:, 0] * (0 if findings.offsets is None else findings.offsets.cpu().numpy())
-        return Solved(columns, estimate.notes, estimate.sigma_source), outliers, offsets
+        return Solved(columns, estimate.notes, estimate.sigma_source), _by_row(findings, scale[:, 0])
 
     def _residual(self, frames: Frames, estimate: Estimate) -> Tensor:
         if estimate.residual is not None:

@@ -27,11 +27,13 @@ class Findings(NamedTuple):
     """Which frames are `plausible`, (B,), or None if that could not be checked.
 
     `outliers`, (B, M), and `offsets`, (B,), are None unless some were found. The frames are then to be solved again.
+    A frame that is `doubtful` stays implausible even so.
     """
 
     plausible: Tensor | None
     outliers: Tensor | None = None
     offsets: Tensor | None = None
+    doubtful: Tensor | None = None
 
 
 class Check(Protocol):
@@ -75,10 +77,11 @@ class WienerCheck:
             return Findings(plausible)
 
         outliers, offsets = torch.zeros_like(scores, dtype=torch.bool), scores.new_zeros(len(scores))
+        doubtful = torch.zeros_like(suspect)
         for row in suspect.nonzero()[:, 0].tolist():
-            faults = search(self._wiener, frames.row(row), self._sees_offset)
+            faults, doubtful[row] = search(self._wiener, frames.row(row), self._sees_offset)
             outliers[row], offsets[row] = faults.outliers, faults.offset
-        return Findings(plausible, outliers, offsets)
+        return Findings(None if plausible is None else plausible & ~doubtful, outliers, offsets, doubtful)
 
 
 class ResidualCheck:

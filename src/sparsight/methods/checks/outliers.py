@@ -29,7 +29,8 @@ _SHARE_OF_WORST, _SHARE_OF_WORST_UNFITTED = 0.7, 0.2
 _MOST_UNFITTED, _LEAST_MISFIT = 0.05, 0.025
 # So many candidates of a round are tested exactly. If all of them fail, so do others that are as far off.
 _TESTED = 16
-_MOST_GAIN_ERROR = 0.5
+# Bounds on two estimates that the outliers themselves can spoil.
+_MOST_GAIN_ERROR, _MOST_INFLATION = 0.5, 1.7
 # The factor on the noise in a close fit, which leaves this share of a sample that others measure too.
 _CLOSER, _LEAST_UNFITTED = 0.01, 0.1
 # The median of |r|² over its mean, for real and for complex Gaussian noise.
@@ -58,8 +59,10 @@ def worst_outliers(posterior: Posterior) -> Outliers:
     misfit = wiener.misfit(posterior.values, noise, posterior.frames.unflagged)
     scores, groups = (power(misfit) / wiener.misfit_variances(noise))[0], _groups(posterior)
     spreads = scores[groups].median(1, keepdim=True).values / _MEDIAN_POWER[wiener.reals_per_sample]
-    candidates = groups[wiener.reals_per_sample * scores[groups] > _OVER_GROUP**2 * spreads].unique()
-    if not 0 < len(candidates) <= max(1, MOST_OUTLIERS * len(scores)):
+    relative = scores[groups] / (spreads + 1e-30)
+    candidates = groups[wiener.reals_per_sample * relative > _OVER_GROUP**2].unique()
+    # Where samples overlap, an outlier's pull raises its group's spread, so a crowd means a wrong model.
+    if not len(candidates) or (wiener.redundant and len(candidates) > MOST_OUTLIERS * len(scores)):
         return Outliers(candidates[:0])
     tested, untested = candidates[scores[candidates].argsort(descending=True)].tensor_split([_TESTED])
     unfitted = _unfitted_shares(wiener, misfit, tested, noise)
@@ -67,7 +70,9 @@ def worst_outliers(posterior: Posterior) -> Outliers:
     if wiener.redundant:
         errors *= _beyond_gain_errors(posterior, misfit, tested, unfitted, groups[-1])
     worst = float(errors.max())
-    outliers = tested[errors >= max(_OVER_POSTERIOR, _SHARE_OF_WORST * worst)]
+    # Many outliers inflate the posterior's noise and contrast, and so hide each other.
+    limit = _OVER_POSTERIOR / float(relative.mean().sqrt().clamp(1, _MOST_INFLATION))
+    outliers = tested[errors >= max(limit, _SHARE_OF_WORST * worst)]
     if not len(outliers):
         return Outliers(outliers)
     impossible = _is_impossible(posterior, outliers)

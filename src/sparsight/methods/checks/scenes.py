@@ -51,12 +51,13 @@ def lost_only_ripples(before: Tensor, after: Tensor, samples: int) -> bool:
         return False
     # Without ripples, flat regions are flat again: the slopes of a typical window fall at least as fast as all do.
     old, new = _slopes(before), _slopes(after)
-    rough, smooth = (_pooled(each * each, [max(1, side // _WINDOW) for side in before.shape]) for each in (old, new))
+    windows = max(1, before.shape[0] // _WINDOW), max(1, before.shape[1] // _WINDOW)
+    rough, smooth = (_pooled(each * each, windows) for each in (old, new))
     if (smooth / rough).log().mean() >= _SPARSER * (smooth.sum() / rough.sum()).log().clamp(max=0):
         return False
     # Stripes in a scene are stronger in some tiles than in others, so what is left of them still follows the pattern.
     lost = old - new
-    along, size = (_pooled(each, [_TILES, _TILES]) for each in (new * lost, new * new))
+    along, size = (_pooled(each, (_TILES, _TILES)) for each in (new * lost, new * new))
     return bool((along.square() / size).mean() < _CHANCE / min(samples, _MANY) * lost.square().sum(0).mean())
 
 
@@ -68,7 +69,7 @@ def lost_only_a_bright_pixel(before: Tensor, after: Tensor) -> bool:
     return bool(is_point and before.max() < 1.2 * after.max() and before.min() > after.min() - 0.1 * after.max())
 
 
-def _pooled(products: Tensor, grid: list[int]) -> Tensor:
+def _pooled(products: Tensor, grid: tuple[int, int]) -> Tensor:
     """The mean of products of slopes, (2, H, W), in each cell of a grid."""
     return functional.adaptive_avg_pool2d(products.sum(0)[None], grid) + 1e-30
 

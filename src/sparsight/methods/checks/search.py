@@ -9,7 +9,7 @@ from torch import Tensor
 from sparsight.methods.checks.offset import SIGNIFICANT, fit_offset
 from sparsight.methods.checks.outliers import MOST_OUTLIERS, worst_outliers
 from sparsight.methods.checks.plausibility import carries_image
-from sparsight.methods.checks.scenes import lost_only_a_bright_pixel, lost_only_ripples, restores_light
+from sparsight.methods.checks.scenes import is_light, lost_only_a_bright_pixel, lost_only_ripples, restores_light
 from sparsight.physics.frames import Frames
 from sparsight.physics.wiener.filter import WienerFilter
 from sparsight.physics.wiener.posterior import Posterior
@@ -49,8 +49,11 @@ class Faults:
         return images[0], images[1]
 
 
-def search(wiener: WienerFilter, frame: Frames, sees_offset: bool) -> Faults:
-    """Faults that no scene could give are `certain`. Others count only if the search never reaches the scene."""
+def search(wiener: WienerFilter, frame: Frames, sees_offset: bool) -> tuple[Faults, bool]:
+    """The faults, and whether doubt is left: samples that may be either outliers or the scene, or negative light.
+
+    Faults that no scene could give are `certain`. Others count only if the search never reaches the scene.
+    """
     none = certain = found = Faults(wiener, frame, torch.zeros_like(frame.values[0], dtype=torch.bool))
     for _ in range(_ROUNDS):
         outliers = worst_outliers(found.posterior)
@@ -62,10 +65,11 @@ def search(wiener: WienerFilter, frame: Frames, sees_offset: bool) -> Faults:
                     certain = found = shifted
                     continue
         if not len(outliers.samples):
-            return found
+            # Readings that are out of step can pass for faults, but what they leave is not light.
+            return found, found is not none and not wiener.redundant and not is_light(found.images_since(found)[0])
         found = found.plus(outliers.samples)
         if found.outliers.float().mean() > MOST_OUTLIERS:
-            return none
+            return none, True
         if outliers.certain:
             certain = found
             continue
@@ -74,4 +78,4 @@ def search(wiener: WienerFilter, frame: Frames, sees_offset: bool) -> Faults:
             certain = found
         elif not lost_only_ripples(before, after, len(found.outliers)):
             break
-    return certain
+    return certain, not wiener.redundant

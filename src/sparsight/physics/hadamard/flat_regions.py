@@ -24,8 +24,8 @@ _INDEPENDENCE = 0.5
 
 # The hypotheses. They are the noise, over the mean square of the diagonal details; the logarithm of the texture's mean,
 # over what that noise leaves; the deviation of its logarithm; and how much stronger it is in the other details.
-_NOISES = np.exp(np.r_[np.arange(-18, -3, 1.0), np.arange(-3, 0.3, 0.1)])
-_MEANS, _DEVIATIONS, _RATIOS = (-1.4, -0.6, 0, 0.7, 1.6), (0.9, 1.5, 2.2, 3), (3.5, 6, 11)
+_NOISES = np.exp(np.r_[np.arange(-18, -12, 1.0), np.arange(-12, -2, 0.5), np.arange(-2, 0.3, 0.1)])
+_MEANS, _DEVIATIONS, _RATIOS = (-1.4, -0.6, 0, 0.7, 1.6), (0.9, 1.5, 2.2, 3, 4.5), (3.5, 6, 11)
 _LEAST_TEXTURE = 0.05
 # The logarithms of a window's mean square at which the likelihood is tabulated.
 _STEP = 0.5

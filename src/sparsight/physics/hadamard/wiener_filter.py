@@ -44,7 +44,7 @@ class DiagonalWalshFilter(WienerFilter):
     def __init__(self, operator: Operator, prior: Prior, walsh: np.ndarray, patterns: Callable[[], np.ndarray]) -> None:
         variances = _reading_variances(walsh, prior)
         # The white pattern measures the level, and says nothing of the contrast.
-        self._not_white = Constant(1.0 * walsh.any(axis=1))
+        self._not_white = Constant(np.where(walsh.any(axis=1), 1.0, 0.0))
         super().__init__(operator, prior, variances * np.where(walsh.any(axis=1), 1, 1e-9))
         self._reading_variances, self._flat_regions = Constant(variances), FlatRegions.find(operator, walsh)
         self._walsh, self._pixels = walsh, operator.shape[0] * operator.shape[1]
