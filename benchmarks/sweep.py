@@ -1,6 +1,6 @@
 """The default method beside `wiener` and `pseudo-inverse`, over instruments, noise, defects and scenes.
 
-    python benchmarks/sweep.py DATA/natural/test [--instruments hadamard-1024 spider] [--photographs 16]
+    python benchmarks/sweep.py DATA/natural/test [--instruments hadamard-1024 spider] [--defects none]
 
 A cell misses if the default is more than 0.2 dB below the better of the other two, or if a 90 % interval holds less
 than 85 % or more than 95 % of the pixels of its photographs. Everything is seeded.
@@ -132,6 +132,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("images", type=Path)
     parser.add_argument("--instruments", nargs="+", default=list(INSTRUMENTS), choices=INSTRUMENTS, metavar="NAME")
+    parser.add_argument("--defects", nargs="+", default=DEFECTS, choices=DEFECTS, metavar="DEFECT")
     parser.add_argument("--photographs", type=int, default=16)
     parser.add_argument("--others", type=int, default=1, help="scenes of each other kind")
     parser.add_argument("--output", type=Path, help="a CSV file for every cell")
@@ -140,7 +141,7 @@ def main() -> None:
     for name in options.instruments:
         instrument = INSTRUMENTS[name]()
         photographs = images(options.images, instrument.shape, options.photographs)
-        table = pd.DataFrame(cells(instrument, *scenes(photographs, options.others), product(SNRS, DEFECTS)))
+        table = pd.DataFrame(cells(instrument, *scenes(photographs, options.others), product(SNRS, options.defects)))
         holds = table.filter(like="holds").dropna()
         behind, uncovered = table.lead < -MARGIN, (holds < COVERAGE[0]) | (holds > COVERAGE[1])
         leads = f"behind in {behind.sum()} of {len(table)} cells, by at most {max(0, -table.lead.min()):.1f} dB"

@@ -67,7 +67,9 @@ class WienerCheck:
         if explained is None:
             explained, residual = is_explained(posterior, residual)
         scores = self._wiener.screening_scores(posterior, residual)
-        suspect = ~explained | stands_out(scores, frames.mean(scores), self._wiener.reals_per_sample)
+        # Where samples overlap, some keep all of their noise in the misfit, however close the fit is elsewhere.
+        mean = frames.mean(scores).clamp(min=1 if self._wiener.redundant else 0)
+        suspect = ~explained | stands_out(scores, mean, self._wiener.reals_per_sample)
         if self._sees_offset:
             suspect |= fit_offset(posterior)[1] > SIGNIFICANT
         plausible = explained if self._wiener.redundant else None

@@ -85,7 +85,8 @@ class WienerNet(LearnedMethod):
         # Where the data leave less error than the networks add, what is measured is taken from the data. So is the
         # rest, unless the data leave more there, as many flags do.
         budget, own = posterior.assumed_budget, self.settings.own_error**2
-        exactness, wiener_share = ((1 - each / own).clamp(min=0) for each in (budget.fine, budget.fine + budget.broad))
+        exactness = (1 - budget.fine / own).clamp(min=0)
+        wiener_share = (exactness - (budget.broad / own).square()).clamp(min=0)
         if any_or_recording(wiener_share > 0):
             image = image.lerp(consistency.start, wiener_share[..., None])
         sampled = self.wiener.reals_per_sample * self.instrument.count / image[0].numel()

@@ -4,6 +4,7 @@ The Wiener filter's error on scenes that are drawn from its own prior is a draw 
 the variance comes from filtering a few seeded scenes, and a few frames of pure noise.
 """
 
+import copy
 import hashlib
 import math
 from functools import cached_property
@@ -29,6 +30,8 @@ _BROAD = 8
 _MOST_DRAWS, _VOLUME = 32, 2**20
 # The table reaches this many times the mean sample's variance, where noise leaves nothing of the scene.
 _MOST_NOISE = 1e4
+# With a preconditioner from a factorisation, this is close enough for a variance.
+_TOLERANCE = 0.1
 # So many simulations of other noise are remembered.
 _KEPT = 64
 _NOISE_SEED = 0x4E015E
@@ -55,7 +58,9 @@ class ErrorSimulation:
     """The budgets of one filter. Its results repeat, and do not depend on what it was asked before."""
 
     def __init__(self, wiener: "WienerFilter") -> None:
-        self._wiener, self._kept = wiener, dict[bytes, np.ndarray]()
+        self._wiener, self._kept = copy.copy(wiener), dict[bytes, np.ndarray]()
+        if wiener.direct:
+            self._wiener.tolerance = _TOLERANCE
         operator = wiener.operator
         self._draws = min(_MOST_DRAWS, math.ceil(_VOLUME / max(math.prod(operator.shape), operator.count)))
         self._lowest = math.log10(wiener.least_noise)

@@ -11,7 +11,7 @@ from sparsight.physics.wiener.hyperparameters import misses_level, reliable_mean
 
 # Where no sample measures the level, this share of the pixels is taken to be black. The level is then as uncertain as
 # this many contrasts.
-_BLACK, _LEVEL_ERROR = 0.02, 0.65
+_BLACK, _LEVEL_ERROR = 0.02, 0.7
 # Photographs vary this much more than the prior expects in their broadest shapes, relative to their detail.
 _BROAD_EXCESS = 1.4
 
@@ -43,18 +43,12 @@ class Posterior:
         may_miss = wiener.measures_brightness and (frames.unflagged is not None or wiener.blind)
         if may_miss and any_or_recording(missed := misses_level(wiener, frames)):
             self._levelless = missed
-            self.level = self._level_of(self.mean())
+            pixels = self.mean().flatten(1)
+            black = pixels.topk(int(_BLACK * pixels.shape[1]) + 1, largest=False).values[:, -1:]
+            self.level = (-self.contrast * black).where(missed, self.level)
 
     def _in_own_units(self, sigma: Tensor) -> Tensor:
         return (sigma / self.contrast).square().clamp(min=self.wiener.least_noise)
-
-    def _level_of(self, image: Tensor) -> Tensor:
-        """The level to add to an image. If the data leave it open, it makes the darkest part black."""
-        if self._levelless is None:
-            return self.level
-        pixels = image.flatten(1)
-        black = pixels.topk(int(_BLACK * pixels.shape[1]) + 1, largest=False).values[:, -1:]
-        return (-self.contrast * black).where(self._levelless, self.level)
 
     @property
     def resolved_noise(self) -> Tensor:
@@ -87,7 +81,10 @@ class Posterior:
 
     def estimate(self, image: Tensor, std: Tensor | None = None, residual: Tensor | None = None) -> Estimate:
         """An image, its error map and its residual, back in the units of the frames."""
-        level, contrast = self._level_of(image)[..., None], self.contrast[..., None]
+        level, contrast = self.level[..., None], self.contrast[..., None]
+        if self._levelless is not None:
+            # Nothing holds a network's image to its mean.
+            image = image - self._levelless[..., None] * image.mean((1, 2), keepdim=True)
         return Estimate(
             level.addcmul(contrast, image),
             std=None if std is None else contrast * std,
