@@ -17,6 +17,8 @@ from sparsight.physics.wiener.posterior import Posterior
 _ROUNDS = 30
 # A constant and one wrong sample can look alike. The constant is preferred if it explains this share as much.
 _PREFERENCE = 0.8
+# Photographs may have a handful of surprising samples, without which they would keep this share of their variance.
+_HANDFUL, _LITTLE_LOST = 5, 0.8
 
 
 @dataclass(frozen=True)
@@ -77,5 +79,6 @@ def search(wiener: WienerFilter, frame: Frames, sees_offset: bool) -> tuple[Faul
         if restores_light(before, after):
             certain = found
         elif not lost_only_ripples(before, after, len(found.outliers)):
-            break
-    return certain, not wiener.redundant
+            matters = after.var() < _LITTLE_LOST * before.var() or found.outliers.sum() > _HANDFUL
+            return certain, bool(matters) and not wiener.redundant
+    return certain, True
