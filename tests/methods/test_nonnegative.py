@@ -77,3 +77,10 @@ def test_the_general_weights_beat_wiener_on_a_blur(photograph):
     learned, linear = (ss.Reconstructor(lens, method)(values) for method in (None, "wiener"))
     assert psnr(learned.image, scene) > psnr(linear.image, scene) + 1
     assert 0.85 < np.mean(np.abs(learned.image - scene) < 1.645 * learned.std) < 0.97
+
+
+def test_hot_pixels_behind_a_diffuser_are_left_out(diffuser, on_black):
+    frame, hot = inexact_frame(on_black, diffuser), np.zeros(SHAPE, bool)
+    hot[[5, 30, 50], [70, 41, 12]] = True
+    result = ss.Reconstructor(ss.Convolution(diffuser))(frame + hot * 3 * frame.max())
+    np.testing.assert_array_equal(result.outliers.reshape(SHAPE), hot)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from sparsight.errors import InputError
-from sparsight.linalg.linear_maps import Map, apply_linear, transposed
+from sparsight.linalg.linear_maps import Map, apply_linear, is_broad, transposed
 from sparsight.memory import keep_freed_blocks
 
 # Batches run in parts of about this many pixels, which keeps the work in cache and the memory flat.
@@ -56,6 +56,12 @@ class Operator(nn.Module, ABC):
         precision = self._precision(y)
         frames = y.to(precision.to_complex() if self.is_complex else precision).resolve_conj()
         return self._run(frames, 1, self.back_project, self.measure)
+
+    def spreads_points(self) -> bool:
+        """Whether a point at the centre of the field reaches much of a frame."""
+        point = torch.zeros(self.shape)
+        point[self.shape[0] // 2, self.shape[1] // 2] = 1
+        return is_broad(self(point))
 
     def normal(self, images: Tensor | ArrayLike, weights: Tensor | ArrayLike | None = None) -> Tensor:
         """The image `A' diag(weights) A x`, for real weights."""

@@ -14,7 +14,7 @@ from sparsight.data.observation import Observation
 from sparsight.errors import InputError
 from sparsight.instruments.base import Instrument
 from sparsight.instruments.transform import TransformSettings
-from sparsight.linalg.linear_maps import Constant, complex_rows, is_broad
+from sparsight.linalg.linear_maps import Constant, complex_rows
 from sparsight.linalg.operator import Operator
 from sparsight.memory import require_memory
 from sparsight.physics.wiener.eigen_filter import MAX_ROWS
@@ -172,10 +172,8 @@ class Physics:
         """Whether a constant may add to all samples, as ambient light does behind broad patterns."""
         if self.operator.is_complex or self.instrument.offset_and_gain is not None:
             return False
-        point = torch.zeros(self.operator.shape)
-        point[point.shape[0] // 2, point.shape[1] // 2] = 1
         # Behind a narrow blur a constant is a flat image but for the edges, which say too little.
-        return is_broad(self.operator(point))
+        return self.operator.spreads_points()
 
     def require_accuracy(self) -> None:
         """Refuse an operator whose approximations a Wiener filter would amplify as it does noise."""

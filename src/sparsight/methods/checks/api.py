@@ -69,7 +69,10 @@ class WienerCheck:
         scores = self._wiener.screening_scores(posterior, residual)
         # Where samples overlap, some keep all of their noise in the misfit, however close the fit is elsewhere.
         mean = frames.mean(scores).clamp(min=1 if self._wiener.redundant else 0)
-        suspect = ~explained | stands_out(scores, mean, self._wiener.reals_per_sample)
+        suspect = stands_out(scores, mean, self._wiener.reals_per_sample)
+        # Many outliers hide each other from that screen. Where each solve iterates, a search on a guess takes too long.
+        if self._wiener.direct:
+            suspect |= ~explained
         if self._sees_offset:
             suspect |= fit_offset(posterior)[1] > SIGNIFICANT
         plausible = explained if self._wiener.redundant else None
@@ -77,6 +80,8 @@ class WienerCheck:
             plausible = explained & carries_image(posterior)
         if not suspect.any():
             return Findings(plausible)
+        if self._wiener.screen_suffices:
+            return Findings(plausible, unfitted_outliers(scores, self._wiener.reals_per_sample))
 
         outliers, offsets = torch.zeros_like(scores, dtype=torch.bool), scores.new_zeros(len(scores))
         doubtful = torch.zeros_like(suspect)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from sparsight.physics.wiener.filter import WienerFilter
 
 # An error is broad if it survives averaging over cells of so many pixels a side. No detail in the image hints at it.
-_BROAD = 8
+BROAD = 8
 # The most draws, and about how many pixels or samples they hold in all. A solve that iterates takes an eighth of them.
 _MOST_DRAWS, _VOLUME = 32, 2**20
 # The table reaches this many times the mean sample's variance, where noise leaves nothing of the scene.
@@ -126,5 +126,5 @@ class ErrorSimulation:
         images = (level[..., None] + self._wiener(centred, noise, flags).image).cpu()
         errors = torch.stack([images[:draws] - scenes, images[draws:]])
         whole = errors.square().mean((1, 2, 3))
-        broad = functional.avg_pool2d(errors, min(_BROAD, *scenes.shape[1:])).square().mean((1, 2, 3)).minimum(whole)
+        broad = functional.avg_pool2d(errors, min(BROAD, *scenes.shape[1:])).square().mean((1, 2, 3)).minimum(whole)
         return np.array([broad.sum(), *(whole - broad)])

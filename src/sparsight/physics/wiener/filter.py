@@ -55,6 +55,8 @@ class WienerFilter:
     blocky = False
     # Whether many samples measure what others do, so that the data can contradict themselves.
     redundant = False
+    # Whether no scene could give a sample that stands out of the screen, so that no search need confirm an outlier.
+    screen_suffices = False
     # Whether the samples measure the mean brightness far better than anything else.
     measures_brightness = True
     # The noise's share of the data's power at which a search for sigma starts. From above, the early solves are cheap,
