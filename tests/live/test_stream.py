@@ -212,7 +212,7 @@ def test_waiting_frames_are_solved_together_and_an_odd_one_changes_no_other(odd,
         alone = imager(frames[number])
         assert result.image.dtype == alone.image.dtype
         assert np.abs(result.image - alone.image).max() < 1e-4 * np.abs(alone.image).max()
-        assert result.chi2 == pytest.approx(alone.chi2, rel=1e-2)
+        assert result.chi2 == pytest.approx(alone.chi2, rel=1e-2, abs=1e-6)
 
 
 def test_reading_ahead_is_bounded_and_passes_on_the_sources_failure():

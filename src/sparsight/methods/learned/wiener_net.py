@@ -88,7 +88,7 @@ class WienerNet(LearnedMethod):
         exactness = (1 - budget.fine / own).clamp(min=0)
         wiener_share = (exactness - (budget.broad / own).square()).clamp(min=0)
         if any_or_recording(wiener_share > 0):
-            image = image.lerp(consistency.start, wiener_share[..., None])
+            image = image.addcmul(wiener_share[..., None], consistency.start - image)
         sampled = self.wiener.reals_per_sample * self.instrument.count / image[0].numel()
         std = learned_error_map(std, posterior.error_budget, exactness, sampled)
         return self._fitted(posterior, image, std, (exactness - wiener_share) / (1 - wiener_share).clamp(min=1e-6))

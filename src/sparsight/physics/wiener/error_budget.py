@@ -69,7 +69,7 @@ class ErrorSimulation:
         """The budget for even noise, (B, 1) → (B, 3), between those of whole decades. The filter must be direct."""
         table = self._table.like(noise)
         places = (noise.log10() - self._lowest).clamp(0.0, len(table) - 1.0)
-        shares = (1 - (places - torch.arange(len(table), device=noise.device)).abs()).clamp(min=0)
+        shares = (1 - (places - self._rows.like(noise)).abs()).clamp(min=0)
         return (shares @ table).exp()
 
     def simulated(self, noise: Tensor, unflagged: Tensor | None) -> Tensor:
@@ -101,6 +101,10 @@ class ErrorSimulation:
         key = hashlib.sha256(repr((_REVISION, type(wiener).__name__, wiener.prior.slope, self._draws)).encode())
         key.update(real_rows(wiener.operator(self._scenes(1))).cpu().numpy().tobytes())
         return Constant(np.log(cached_arrays(key.hexdigest()[:32], tabulate)["parts"] + 1e-20))
+
+    @cached_property
+    def _rows(self) -> Constant:
+        return Constant(np.arange(len(self._table.array), dtype=float))
 
     @cached_property
     def _whole_prior(self) -> Prior:
