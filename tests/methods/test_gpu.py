@@ -76,10 +76,22 @@ def test_cuda_trains_on_any_instrument(name):
     assert ss.train(images, INSTRUMENTS[name](), model="natural", steps=1).training["device"] == "cuda"
 
 
-def test_a_cuda_reconstructor_exports(photograph, tmp_path):
+def test_a_cuda_reconstructor_exports(photograph, tmp_path, monkeypatch):
+    # The exporter saves the state of the GPU's random numbers, which a stand-in lacks.
+    monkeypatch.setattr(torch.cuda, "get_rng_state", lambda *_: torch.get_rng_state())
+    monkeypatch.setattr(torch.cuda, "set_rng_state", lambda *_: None)
     runtime = pytest.importorskip("onnxruntime")
     imager = ss.Reconstructor(INSTRUMENTS["camera"](), "wiener", device="cuda")
     values = ss.simulate(imager.instrument, photograph(SHAPE)[None], seed=0).values.astype(np.float32)
     ss.export(imager, tmp_path / "a.onnx")
     images = runtime.InferenceSession(tmp_path / "a.onnx").run(None, {"measurements": values})[0]
     assert images == pytest.approx(imager(values).image, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["convolution", "matrix", "camera"])
+def test_cuda_finds_the_same_outliers(name, photograph):
+    instrument = INSTRUMENTS[name]()
+    values = ss.simulate(instrument, photograph(SHAPE), seed=0).values
+    values[200] += 20 * np.abs(values).mean()
+    there, here = (ss.Reconstructor(instrument, "wiener", device=device)(values) for device in ("cuda", "cpu"))
+    assert here.outliers[200] and np.array_equal(there.outliers, here.outliers)

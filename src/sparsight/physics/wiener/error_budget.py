@@ -124,7 +124,7 @@ class ErrorSimulation:
         noise = noise.to(signals.device)
         noises = torch.randn(signals.shape, dtype=signals.dtype, generator=torch.Generator().manual_seed(_NOISE_SEED))
         values = torch.cat([signals, noises.to(signals.device) * noise.sqrt()])
-        flags = None if unflagged is None else unflagged.expand(len(values), -1)
+        flags = None if unflagged is None else unflagged.to(signals.device).expand(len(values), -1)
         noise = noise.expand(len(values), -1)
         level, centred = subtract_level(self._wiener, Frames(values, noise.sqrt(), flags))
         images = (level[..., None] + self._wiener(centred, noise, flags).image).cpu()
