@@ -18,6 +18,8 @@ from sparsight.physics.wiener.posterior import Posterior
 
 # If more of the samples than this share seem to be outliers, the model is wrong and not they.
 MOST_OUTLIERS = 0.1
+# Among very many samples some are always unusual. One is worth a search only if it holds this share of the misfit.
+_LEAST_SCREENED = 0.002
 # A sample is compared with so many others of about its expected power, which share any error in the gains or the prior.
 _GROUP = 64
 # It must exceed their spread, and the posterior's own, by so many standard deviations.
@@ -50,7 +52,9 @@ class Outliers(NamedTuple):
 
 def stands_out(scores: Tensor, mean: Tensor, reals_per_sample: int) -> Tensor:
     """Which frames, (B,), have a squared residual that noise with this `mean` square would not give."""
-    return (scores.amax(1, keepdim=True) * reals_per_sample > (2 * math.log(scores.shape[1]) + 10) * mean)[:, 0]
+    count = scores.shape[1]
+    limit = max((2 * math.log(count) + 10) / reals_per_sample, _LEAST_SCREENED * count)
+    return (scores.amax(1, keepdim=True) > limit * mean)[:, 0]
 
 
 def worst_outliers(posterior: Posterior) -> Outliers:
